@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from parallel_lm.inference.decoder import Decoder, Memory, Packed
+from parallel_lm.inference.sizes import power_of_two
 
 _CACHE_BYTES_PER_DEVICE = 4 * 2**30
 _SMALLEST_CAPACITY = 64
@@ -54,10 +55,6 @@ def generate(
                     yield running.number, running.output
 
 
-def _power_of_two(at_least: int) -> int:
-    return 1 << max(0, at_least - 1).bit_length()
-
-
 class _Slots:
     """The cache, and who is in it. It is as large as its sequences need, in powers of two."""
 
@@ -71,7 +68,7 @@ class _Slots:
         longest = self._capacity_for(max(len(prompt) + limit for prompt, limit in requests))
         token_bytes = 2 * config.layers * config.groups * config.head_size * layout.dtype.itemsize
         room = _CACHE_BYTES_PER_DEVICE * layout.size("heads") // (longest * token_bytes)
-        self._most = min(batch, _power_of_two(room + 1) // 2 or 1)
+        self._most = min(batch, power_of_two(room + 1) // 2 or 1)
         self._fewest = _SMALLEST_STEP // (12 * config.layers * config.width**2)
         self.running: list[_Running | None] = [None] * self._slots_for(len(requests))
         self._capacity = self._capacity_for(len(requests[order[0]].prompt))
@@ -80,11 +77,11 @@ class _Slots:
         self._read_ahead: set[int] = set()
 
     def _slots_for(self, sequences: int) -> int:
-        each = _power_of_two(max(-(-sequences // self._ways), self._fewest))
+        each = power_of_two(max(-(-sequences // self._ways), self._fewest))
         return self._ways * min(each, self._most)
 
     def _capacity_for(self, tokens: int) -> int:
-        return min(_power_of_two(max(tokens, _SMALLEST_CAPACITY)), self._decoder.config.context)
+        return min(power_of_two(max(tokens, _SMALLEST_CAPACITY)), self._decoder.config.context)
 
     def refill(self) -> bool:
         """Gives every free slot to a waiting request. False once all have finished."""
@@ -124,7 +121,7 @@ class _Slots:
     def _pack(self, numbers: Iterator[int]) -> tuple[Packed, set[int]]:
         """As many of the next prompts as fit. A step feeds each one's last token."""
         first = next(numbers)
-        length = _power_of_two(max(len(self._requests[first].prompt), _PROMPT_ROW))
+        length = power_of_two(max(len(self._requests[first].prompt), _PROMPT_ROW))
         fields = np.zeros((3, self._ways, length), np.int32)
         fields[2] = -1
         row, used, taken = 0, 0, set()

@@ -17,6 +17,7 @@ from parallel_lm.checkpoints.loaded import LoadedModel
 from parallel_lm.config.model import ModelConfig
 from parallel_lm.errors import UserError
 from parallel_lm.inference.scoring_rows import Continuation, Row, common_length, pack
+from parallel_lm.inference.sizes import power_of_two
 from parallel_lm.model.loss import token_losses
 from parallel_lm.model.sharding import Layout
 from parallel_lm.model.weights import Weights, with_weights
@@ -35,12 +36,12 @@ def loglikelihoods(
 ) -> np.ndarray:
     """For each continuation, the summed log-probability of its scored tokens after `prefix`."""
     # Few row lengths and cache sizes, so that tasks share their compilations.
-    unit = min(512 if model.layout.platform == "cpu" else 1024, _power_of_two(model.config.context))
+    unit = min(512 if model.layout.platform == "cpu" else 1024, power_of_two(model.config.context))
     prefix, continuations = _with_longest_prefix(tuple(prefix), continuations, unit)
     cache, cached = _prefill(model, prefix, unit), len(prefix)
     counts, by_length = collections.Counter(continuations), collections.defaultdict(list)
     for continuation in counts:
-        by_length[max(unit, _power_of_two(len(continuation.tokens) - 1))].append(continuation)
+        by_length[max(unit, power_of_two(len(continuation.tokens) - 1))].append(continuation)
     sums = {}
     for length, members in by_length.items():
         rows = pack(members, length)
@@ -52,10 +53,6 @@ def loglikelihoods(
     if not np.isfinite(list(sums.values())).all():
         raise UserError("the model gives probabilities that are not finite; check its weights")
     return np.array([sums[continuation] for continuation in continuations])
-
-
-def _power_of_two(size: int) -> int:
-    return 1 << (size - 1).bit_length()
 
 
 def _with_longest_prefix(

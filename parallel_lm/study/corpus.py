@@ -26,6 +26,14 @@ def open_corpus(config: Config, folder: PathLike) -> tuple[Config, Store]:
     return config, prepare(config, folder)
 
 
+def shared_corpus(config: Config, folder: PathLike) -> tuple[Config, Store]:
+    """The first host prepares it, and the others then find it done."""
+    from parallel_lm import cluster  # Loads JAX, which `prepare` by itself does not need.
+
+    cluster.join()
+    return cluster.on_leader(lambda: open_corpus(config, folder)) or open_corpus(config, folder)
+
+
 def with_stores(config: Config, folders: Sequence[PathLike]) -> Config:
     """The config as a run keeps it: with the places of the stores that it was trained on."""
     places = [os.fspath(absolute(folder)) for folder in folders]

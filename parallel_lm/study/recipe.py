@@ -8,7 +8,7 @@ from parallel_lm.config.evaluation import EvaluationConfig
 from parallel_lm.config.loading import changed
 from parallel_lm.evaluation.suite import evaluate
 from parallel_lm.files import Path, PathLike
-from parallel_lm.study.corpus import open_corpus
+from parallel_lm.study.corpus import shared_corpus
 from parallel_lm.synthesis.posttrain import posttrain
 from parallel_lm.synthesis.synthesize import describe, synthesize
 from parallel_lm.tokens.prepare import prepare
@@ -37,7 +37,7 @@ def synthetic_corpus(config: Config, real: Store, baseline: PathLike, folder: Pa
 
 def make_translator(config: Config, base: PathLike, out: PathLike) -> str:
     """Step 1 by itself. Returns its chrF before and after."""
-    config, store = _corpus(config, out)
+    config, store = shared_corpus(config, Path(out) / "corpus")
     translator = RunFolder(out)
     posttrain(config, base, store, out)
     before, after = (_chrf(config, model, translator) for model in (base, translator.path))
@@ -47,15 +47,9 @@ def make_translator(config: Config, base: PathLike, out: PathLike) -> str:
 
 def make_text(config: Config, translator: PathLike, out: PathLike) -> str:
     """Step 2 by itself. Returns what was written and dropped."""
-    config, store = _corpus(config, out)
+    config, store = shared_corpus(config, Path(out) / "corpus")
     synthesize(config, translator, store, out)
     return describe(out)
-
-
-def _corpus(config: Config, out: PathLike) -> tuple[Config, Store]:
-    cluster.join()
-    folder = Path(out) / "corpus"
-    return cluster.on_leader(lambda: open_corpus(config, folder)) or open_corpus(config, folder)
 
 
 def _chrf(config: Config, location: PathLike, run: RunFolder) -> dict[str, float]:

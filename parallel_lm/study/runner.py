@@ -14,7 +14,7 @@ from parallel_lm.mixtures.tasks import task_shares
 from parallel_lm.model.sharding import make_layout
 from parallel_lm.model.weights import count_parameters
 from parallel_lm.progress import say
-from parallel_lm.study.corpus import open_corpus, with_files, with_stores
+from parallel_lm.study.corpus import shared_corpus, with_files, with_stores
 from parallel_lm.tokens.store import Store
 from parallel_lm.training.pretrain import pretrain
 from parallel_lm.training.step import abstract_batch, abstract_state
@@ -26,7 +26,7 @@ def train_run(config: Config, out: PathLike) -> None:
     _check_devices(config)
     if (run := RunFolder(out)).exists():
         run.require_same(config)
-    config, store = _shared_corpus(config, run.path / "corpus")
+    config, store = shared_corpus(config, run.path / "corpus")
     pretrain(with_stores(config, store.folders), store, out)
 
 
@@ -51,7 +51,7 @@ def run_study(config: Config, out: PathLike) -> str | None:
         f"{config.steps:,} steps each, scored on {len(config.evaluation.benchmarks)} "
         f"benchmark(s): {', '.join(run.path.name for run in runs.values())}"
     )
-    config, real = _shared_corpus(config, folder / "corpus")
+    config, real = shared_corpus(config, folder / "corpus")
     _check_corpus(config, real)
     for number, ((protocol, seed), run) in enumerate(runs.items()):
         earlier = [runs[arm] for arm in arms[:number] if arm[1] == seed]
@@ -113,11 +113,6 @@ def _check_corpus(config: Config, store: Store) -> None:
             for task in tasks:
                 if (config.mixture.language_weights or {}).get(task.language, 1):
                     store.require(task.real_kind, task.language)
-
-
-def _shared_corpus(config: Config, folder: PathLike) -> tuple[Config, Store]:
-    """The first host prepares it, and the others then find it done."""
-    return cluster.on_leader(lambda: open_corpus(config, folder)) or open_corpus(config, folder)
 
 
 def _score(config: Config, run: RunFolder) -> None:

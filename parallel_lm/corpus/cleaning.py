@@ -109,7 +109,8 @@ class Clean:
     def _batches(self, table: pa.Table) -> Iterator[tuple[Stream, pa.Table]]:
         codes = np.array(table["language"].to_pylist(), object)
         if (unknown := codes == UNKNOWN).any():
-            codes[unknown] = identifier().label(table["text"].filter(unknown).to_pylist())
+            texts = table["text"].filter(unknown).to_pylist()
+            codes[unknown] = identifier().label(texts, self.rules.languages)
         is_pair = table["english"].is_valid().to_numpy()
         for code, paired in itertools.product(sorted(set(codes)), (False, True)):
             if len(part := table.filter((codes == code) & (is_pair == paired))):

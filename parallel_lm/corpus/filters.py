@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parallel_lm.corpus.identify import can_identify, identifier
+from parallel_lm.corpus.identify import TOO_ALIKE, can_identify, identifier
 from parallel_lm.corpus.letters import Texts, characters_in
 from parallel_lm.languages import ENGLISH
 
@@ -29,7 +29,6 @@ _DAMAGE = r"\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\ufffd"
 _MOJIBAKE = (("ÂÃÐÑ", r"\xa1-\xbf"), ("â", "€"))  # UTF-8 that was read as Windows-1252.
 _CODE_MARKS = r"{}\\=^_\u2200-\u22ff"
 _CODE_PAIRS = ((r"<", "/"), ("/", ">"), (r"(", ")"), (r")", ";"))
-_TOO_ALIKE = {"ms": "id", "id": "ms"}
 
 
 class Batch(NamedTuple):
@@ -135,7 +134,7 @@ def _other_language(batch: Batch) -> np.ndarray:
     model, found = identifier(), np.zeros(len(batch.kept), bool)
     for side, code in zip(batch.sides[::-1], (batch.language, ENGLISH), strict=False):
         if can_identify(code):
-            allowed = [code, _TOO_ALIKE.get(code, code), *[ENGLISH] * batch.is_code_switched]
+            allowed = [code, TOO_ALIKE.get(code, code), *[ENGLISH] * batch.is_code_switched]
             judged = batch.kept & ~found
             scores = model.scores(list(itertools.compress(side.texts, judged)))
             found[judged] = scores.max(axis=1) - model.best_of(scores, *allowed) > LANGUAGE_MARGIN

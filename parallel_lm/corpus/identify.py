@@ -8,16 +8,22 @@ from typing import Any
 import numpy as np
 from py3langid import langid
 
+from parallel_lm.languages import normalize
+
 _SAMPLE_CHARACTERS = 1000
 _BATCH = 2048
 # Varieties that the model tells apart, and that corpora file under one code.
 _VARIETIES = {"wuu": "zh", "yue": "zh", "arz": "ar", "ary": "ar", "pcm": "en"}
+_LISTED_AS = {"nb": "no"}  # The model's Norwegian is Bokmål.
+TOO_ALIKE = {"ms": "id", "id": "ms"}
 
 
 class Identifier:
     def __init__(self) -> None:
         model = langid.LanguageIdentifier.from_model_file(langid.MODEL_FILE)
-        self.codes = np.array([_VARIETIES.get(code, code) for code in model.nb_classes])
+        self.codes = np.array(
+            [_VARIETIES.get(code) or normalize(code) for code in model.nb_classes]
+        )
         self._weights, self._priors = model.nb_ptc.astype(np.float32), model.nb_pc
         self._moves = np.asarray(model.tk_nextmove)
         self._row_starts = np.asarray(model.tk_row).astype(np.int32) << 8
@@ -31,12 +37,14 @@ class Identifier:
             parts.append(counts.log1p() @ self._weights + self._priors)
         return np.concatenate(parts)
 
-    def label(self, texts: Sequence[str]) -> list[str]:
-        """The likeliest of all languages for each text."""
-        return self.codes[self.scores(texts).argmax(axis=1)].tolist()
+    def label(self, texts: Sequence[str], wanted: Sequence[str] = ()) -> list[str]:
+        """The likeliest of all languages for each text, under the code that `wanted` has for it."""
+        spelling = {_listed(code): code for code in wanted}
+        found = self.codes[self.scores(texts).argmax(axis=1)].tolist()
+        return [spelling.get(code, code) for code in found]
 
     def best_of(self, scores: np.ndarray, *codes: str) -> np.ndarray:
-        return scores[:, np.isin(self.codes, codes)].max(axis=1)
+        return scores[:, np.isin(self.codes, list(map(_listed, codes)))].max(axis=1)
 
     def _count_features(self, samples: list[bytes]) -> Any:
         """Walks the model's automaton over all samples in step, one byte of each at a time."""
@@ -59,6 +67,10 @@ class Identifier:
         return scipy.sparse.csr_array(matrix, shape=(len(samples), width))
 
 
+def _listed(code: str) -> str:
+    return _LISTED_AS.get(code, code)
+
+
 def _sample(text: str) -> bytes:
     # The middle, because web pages begin and end with menus.
     start = max(0, (len(text) - _SAMPLE_CHARACTERS) // 2)
@@ -73,7 +85,7 @@ def identifier() -> Identifier:
 
 
 def can_identify(code: str) -> bool:
-    return code in identifier().codes
+    return _listed(code) in identifier().codes
 
 
 def identify(texts: Sequence[str], candidates: Sequence[str]) -> list[str]:

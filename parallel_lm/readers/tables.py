@@ -10,12 +10,11 @@ from parallel_lm.config.corpus import ROLES
 from parallel_lm.errors import UserError
 from parallel_lm.readers.lines import NOT_TEXT, is_text, unchecked_lines
 from parallel_lm.readers.names import language_fields, language_in, pairings
+from parallel_lm.readers.quotes import quotes_every_text, unquoted
 from parallel_lm.readers.records import UNKNOWN, Input, Record, Skipped
 
 _SAMPLED_ROWS = 50
 _TITLE_ROWS = 5
-_FEWEST_QUOTED_ROWS = 4
-_QUOTED = re.compile(r'"(?:[^"]++|"")*+"')
 _URL = re.compile(r"https?://\S*")
 _SCORE_HEADING = re.compile(r"score|margin|similarity", re.IGNORECASE)
 _TEXT_HEADING = re.compile(r"(source|target|src|tgt|trg|text|sentence|translation)([ _]?\w+)?")
@@ -67,20 +66,13 @@ def read_table(input_: Input) -> Iterator[Record | Skipped]:
 
 
 def _rows(input_: Input) -> Iterator[Row]:
-    """Quotes are text, except for two forms that only a spreadsheet or a CSV library writes:
-    a quoted cell with doubled quotes inside, and a file whose every cell is quoted."""
     numbered = enumerate(unchecked_lines(input_.paths[0]), 1)
     lines = ((number, line) for number, line in numbered if line and not line.isspace())
     head = list(itertools.islice(lines, _SAMPLED_ROWS))
-    cells = (cell for _, line in head for cell in line.split("\t"))
-    are_all_quoted = len(head) >= _FEWEST_QUOTED_ROWS and all(map(_QUOTED.fullmatch, cells))
+    are_all_quoted = quotes_every_text([line for _, line in head])
     for number, line in itertools.chain(head, lines):
         row = [line] if len(input_.columns) == 1 else line.split("\t")
-        if are_all_quoted or '""' in line:
-            for index, cell in enumerate(row):
-                if (are_all_quoted or '""' in cell[1:-1]) and _QUOTED.fullmatch(cell):
-                    row[index] = cell[1:-1].replace('""', '"')
-        yield number, row
+        yield number, unquoted(row, are_all_quoted) if '"' in line else row
 
 
 def _number(cell: str) -> float | None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from parallel_lm.corpus.identify import can_identify, identify
+from parallel_lm.corpus.identify import TOO_ALIKE, can_identify, identify
 from parallel_lm.inference.translate import Translation
 from parallel_lm.languages import ENGLISH
 
@@ -11,7 +11,6 @@ FAULTS = ("empty", "looping", "cut_off", "copied", "wrong_language")
 
 _THRICE = re.compile(r"(.{4,60}?)\1\1")
 _SHORTEST_IDENTIFIED = 24  # Bytes. Below this, the identifier would reject good sentences.
-_TOO_ALIKE = {"ms": "id", "id": "ms"}
 
 
 def letters(text: str) -> str:
@@ -44,7 +43,7 @@ def faults(
         for index, output in enumerate(outputs)
         if not found[index] and len(output.text.encode()) >= _SHORTEST_IDENTIFIED
     ]
-    candidates = sorted({target, ENGLISH, *others} - {_TOO_ALIKE.get(target)})
+    candidates = sorted({target, ENGLISH, *others} - {TOO_ALIKE.get(target)})
     languages = identify([outputs[index].text for index in judged], candidates)
     for index, language in zip(judged, languages, strict=True):
         if language != target:

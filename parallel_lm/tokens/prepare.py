@@ -25,7 +25,8 @@ from parallel_lm.tokens.tokenizer import TOKENIZER_FILE, SentencePieceTokenizer
 from parallel_lm.tokens.tokenizer_training import train_tokenizer
 
 CACHE_FOLDER = "prepare-cache"
-_CACHE_VERSION = 1  # Raise it with any change to what a reader or a filter gives.
+_CACHE_VERSION = 2  # Raise it with any change to what a reader or a filter gives.
+_NAMES_VERSION = 1  # Keep it: runs know a store by a fingerprint that covers its shards' names.
 
 
 def prepare(config: Config, out: PathLike) -> Store:
@@ -77,7 +78,7 @@ def _write_store(
     parts = pipeline.clean()
     _require_languages(config, {part.stream.language for part in parts}, pipeline.account)
     settings, index = settings_of(config), Path(pipeline.rules.benchmark_index).name
-    content = fingerprint(_CACHE_VERSION, settings, sources, index)
+    content = fingerprint(_NAMES_VERSION, settings, sources, index)
     where = pipeline.scratch / fingerprint(
         content, kept.fingerprint if kept else config.model.vocab_size
     )

@@ -11,9 +11,9 @@ import pytest
 
 from parallel_lm import languages
 from parallel_lm.corpus.filters import FILTERS, FOR_PAIRS, Batch
-from parallel_lm.corpus.identify import identifier, identify
+from parallel_lm.corpus.identify import can_identify, identifier, identify
 from parallel_lm.corpus.letters import Letters, Texts
-from tests.corpus.corpora import outcomes, pairs_in, prepared
+from tests.corpus.corpora import documents_in, outcomes, pairs_in, prepared
 from tests.readers.samples import wet
 
 PROSE = "The committee met on Tuesday and agreed to repair the old bridge before winter."
@@ -197,3 +197,14 @@ def test_judged_web_pairs_on_the_half_that_chose_no_threshold(data, tmp_path):
     print([(survival(pairs, "V"), 1 - survival(pairs, "A", "L")) for pairs in (kept, default)])
     assert survival(default, "V") >= 0.9
     assert survival(kept, "A", "L") <= 0.5
+
+
+@pytest.mark.parametrize("spelling", ["nob_Latn", "no"])
+def test_unlabelled_norwegian_is_found_under_either_code(tmp_path, spelling):
+    page = "Jeg vet ikke hva de gjorde i går, men regjeringen ønsker å bygge flere boliger i byen."
+    store = prepared(tmp_path, {"crawl": {"rows": [page]}}, languages=[spelling])
+    assert documents_in(store, languages.normalize(spelling)) == [page]
+
+
+def test_the_identifier_spells_languages_as_configs_do():
+    assert all(can_identify(languages.normalize(name)) for name in ("gug", "kik", "bcl", "nob"))

@@ -97,6 +97,18 @@ def test_mmlu_as_people_save_it(tmp_path, text):
     ]
 
 
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ('"Go."\nHe went.\n', ['"Go."', "He went."]),
+        ('"id"\t"text"\n1\t"A"\n2\t"B"\n3\t"""C"""\n', ["A", "B", '"C"']),
+    ],
+)
+def test_speech_keeps_its_quotes_and_a_writers_quotes_go(tmp_path, content, texts):
+    (tmp_path / "t.tsv").write_text(content)
+    assert [i.context for i in read_items("translation", str(tmp_path / "t.tsv"), "en")] == texts
+
+
 def test_a_quote_or_a_line_separator_in_tsv_is_text(tmp_path):
     text = '"Open\tone\u2028line\tneutral\nShut"\ttwo\x85\tcontradictory\n'
     text += '"All"\t"quoted"\t"entailment"\n"Some"\t"a ""b"""\tneutral'

@@ -83,6 +83,16 @@ def test_a_table_from_a_spreadsheet(tmp_path, quoting):
     assert read([tmp_path / "a.tsv"]) == [{"en": en, "de": de} for en, de in pairs]
 
 
+@pytest.mark.parametrize("header", ["en\tde\tscore\n", '"en"\t"de"\t"score"\n'])
+def test_a_table_that_quotes_its_texts_and_not_its_numbers(tmp_path, header):
+    pairs = [pair for pair in PAIRS if "\r" not in pair[0]]
+    with (tmp_path / "a.tsv").open("w", newline="", encoding="utf-8") as file:
+        file.write(header)
+        writer = csv.writer(file, "excel-tab", quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerows((*pair, 1.25) for pair in pairs)
+    assert read([tmp_path / "a.tsv"]) == [{"en": en, "de": de} for en, de in pairs]
+
+
 def test_quoted_speech_keeps_its_quotes(tmp_path):
     files = write(tmp_path, {"en-de.tsv": '"Go."\t"Geh."\n' + table("{en}\t{de}")})
     assert read(files) == [{"en": '"Go."', "de": '"Geh."'}, *EXPECTED]

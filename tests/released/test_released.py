@@ -12,6 +12,7 @@ from parallel_lm.checkpoints.loading import load_model
 from parallel_lm.checkpoints.run_folder import RunFolder
 from parallel_lm.config import load_config
 from parallel_lm.evaluation.suite import evaluate
+from parallel_lm.tokens.prepare import prepare
 from parallel_lm.tokens.store import Store
 from tests.commands import run
 
@@ -39,6 +40,11 @@ def test_the_stored_results_open_and_the_model_still_earns_them(released):
     (german,) = (r for r in scored if (r.benchmark, r.language) == ("held_out", "de"))
     assert stored["bits_per_byte"]["score"] == pytest.approx(german.score, abs=1e-4)
     assert stored["samples"]
+
+
+def test_a_lost_store_can_be_prepared_again_for_its_run(released):
+    store = prepare(load_config("tiny.yaml"), "again")
+    assert store.fingerprint == RunFolder("run").record["data"]["corpus"]
 
 
 def test_the_store_is_still_taken_for_its_own_sources(released):

@@ -10,6 +10,7 @@ import pyarrow
 
 from parallel_lm.errors import UserError
 from parallel_lm.readers.lines import damaged, is_text, open_bytes, plain_name, read_lines
+from parallel_lm.readers.quotes import is_quoted, quotes_every_text, unquoted
 
 MAX_CHARACTERS = 2**29
 _BETWEEN_OBJECTS = re.compile(r"[\s,]*")
@@ -135,19 +136,12 @@ def _table(path: str, is_csv: bool, columns: Sequence[str]) -> Iterator[tuple[in
 
 
 def _tsv_rows(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
-    """A quote is text, unless a spreadsheet has wrapped every cell of the row, or has wrapped one
-    and doubled the quotes in it."""
-    wrapped = re.compile(r'"[^"]*(""[^"]*)*"')
+    """An item has a label or an id, which no speech quotes, so one row can show the habit too."""
+    are_all_quoted = quotes_every_text([line for line in lines if line.strip()])
     for number, line in enumerate(lines, 1):
         cells = line.split("\t")
-        is_all = all(map(wrapped.fullmatch, cells))
-        yield (
-            number,
-            [
-                c[1:-1].replace('""', '"') if is_all or ('""' in c and wrapped.fullmatch(c)) else c
-                for c in cells
-            ],
-        )
+        is_row_quoted = len(cells) > 1 and all(map(is_quoted, cells))
+        yield number, unquoted(cells, are_all_quoted or is_row_quoted)
 
 
 def _csv_rows(path: str, lines: list[str], width: int) -> Iterator[tuple[int, list[str]]]:

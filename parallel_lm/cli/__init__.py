@@ -9,6 +9,7 @@ import typer
 
 from parallel_lm.allocator import reuse_freed_memory
 from parallel_lm.errors import UserError
+from parallel_lm.printable import visible
 
 _COMMAND_MODULES = ("study", "corpus", "mixture", "training", "evaluation", "translation", "report")
 
@@ -57,6 +58,5 @@ def _report_faults_once() -> None:
 
 
 def _fail(message: str) -> None:
-    printable = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message)
-    print(f"error: {printable}", file=sys.stderr)
+    print(f"error: {visible(message)}", file=sys.stderr)
     sys.exit(2)

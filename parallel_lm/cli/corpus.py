@@ -7,8 +7,8 @@ import typer
 from parallel_lm.cli.arguments import ConfigName, Out, Overrides
 
 commands = typer.Typer()
-# JSON allows these in a string, but many programs would end the line there.
-_LINE_BREAKS = {point: f"\\u{point:04x}" for point in (0x85, 0x2028, 0x2029)}
+# JSON allows these in a string, but they would end the line or steer a terminal.
+_CONTROLS = {point: f"\\u{point:04x}" for point in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
 
 
 @commands.command(epilog="Example: parallel-lm peek train.en.gz train.de.gz --limit 3")
@@ -34,7 +34,7 @@ def peek(
     from parallel_lm.readers import formats
 
     for record in itertools.islice(formats.peek(files, langs, columns), limit):
-        line = json.dumps(record, ensure_ascii=False).translate(_LINE_BREAKS)
+        line = json.dumps(record, ensure_ascii=False).translate(_CONTROLS)
         sys.stdout.buffer.write(f"{line}\n".encode())
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from parallel_lm.checkpoints.loaded import LoadedModel
 from parallel_lm.errors import UserError
 from parallel_lm.evaluation.results import TaskResult
+from parallel_lm.inference.prompts import start_token
 from parallel_lm.inference.scoring import loglikelihoods
 from parallel_lm.inference.scoring_rows import Continuation, common_length
 from parallel_lm.progress import progress
@@ -73,8 +74,18 @@ def _fitted_prompts(model: LoadedModel, task: Task) -> Iterator[tuple[list[int],
                 yield prefix, fitting, len(shots) - dropped == task.benchmark.shots
             waiting = [item for item in waiting if item not in fitting]
         if waiting:
-            prompts = encode_questions(tokenizer, "", waiting)[1]
-            yield [], {item: _cut(item, prompts[item], tokenizer, room) for item in waiting}, False
+            yield [], _without_shots(waiting, tokenizer, room), False
+
+
+def require_room(task: Task, tokenizer: Tokenizer, context: int) -> None:
+    # No text has more tokens than bytes, so few items need encoding.
+    long = [item for item in task.items if 2 * max(len(c.encode()) for c in item.choices) > context]
+    _without_shots(long, tokenizer, context + 1)
+
+
+def _without_shots(items: Sequence[Item], tokenizer: Tokenizer, room: int) -> Prompts:
+    prompts = encode_questions(tokenizer, "", items)[1]
+    return {item: _cut(item, prompts[item], tokenizer, room) for item in items}
 
 
 def _cut(
@@ -86,7 +97,7 @@ def _cut(
     if any(len(tokens) - excess <= scored for tokens, scored in choices):
         raise UserError(
             f"{item.place}: a choice is longer than the model's context of {room - 1} tokens; "
-            "leave this benchmark out for this model"
+            "leave this benchmark out, or use a longer context"
         )
     return [Continuation(tokens[:start] + tokens[start + excess :], n) for tokens, n in choices]
 
@@ -104,7 +115,7 @@ def encode_questions(
         for text in (context.rstrip(), *(f"{context} {choice}" for choice in item.choices))
     ]
     prefix, endings = _encode_after(tokenizer, body, texts)
-    start = [] if tokenizer.bos_id is None else [tokenizer.bos_id]
+    start = start_token(tokenizer)
     if prefix:
         prefix, start = start + prefix, []
     remaining, prompts = iter(endings), {}

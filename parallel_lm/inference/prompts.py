@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from parallel_lm import languages
 from parallel_lm.config.translation import PromptForm
+from parallel_lm.errors import UserError
 from parallel_lm.tokens.tokenizer import Tokenizer
 
 Shots = Sequence[tuple[str, str]]
+_LONGEST_CHARACTER = 4  # In tokens: one for each byte.
 
 
 def start_token(tokenizer: Tokenizer) -> list[int]:
@@ -31,6 +33,16 @@ class Prompts:
     def answer(self, text: str) -> list[int]:
         ids = self._tokenizer.encode(one_line(text) if self._tags else f" {one_line(text)}")
         return [*ids, self._tokenizer.eos_id]
+
+    def longest_source(self, context: int, max_tokens: int) -> int:
+        """A source may take half of the room, so that its translation can have the other half."""
+        room = context - len(start_token(self._tokenizer) + self.question(""))
+        if room < 2 * _LONGEST_CHARACTER:
+            raise UserError(
+                f"a context of {context} tokens leaves no room after the prompt; "
+                "set translation.prompt=tags, or use a model with a longer context"
+            )
+        return min(room, max_tokens) // 2
 
     def _in_words(self, text: str) -> str:
         return f"{self._names[0]}: {one_line(text)}\n{self._names[1]}:"

@@ -6,13 +6,10 @@ from typing import NamedTuple
 
 from parallel_lm.checkpoints.loaded import LoadedModel
 from parallel_lm.config.translation import TranslationConfig
-from parallel_lm.errors import UserError
 from parallel_lm.inference.decoder import Decoder
 from parallel_lm.inference.generation import Request, generate
 from parallel_lm.inference.prompts import Prompts, Shots, start_token
 from parallel_lm.inference.sentences import halves, separator
-
-_LONGEST_CHARACTER = 4  # In tokens: one for each byte.
 
 
 class Translation(NamedTuple):
@@ -40,14 +37,7 @@ class Translator:
     ) -> list[Translation]:
         """`finished` is called once for each text. A text that repeats is generated once."""
         prompts = Prompts(self._tokenizer, self._settings.prompt, source, target)
-        # A source may take half of the room, so that its translation can have the other half.
-        room = self._context - len(start_token(self._tokenizer) + prompts.question(""))
-        longest = min(room, self._settings.max_tokens) // 2
-        if longest < _LONGEST_CHARACTER:
-            raise UserError(
-                f"a context of {self._context} tokens leaves no room after the prompt; "
-                "set translation.prompt=tags, or use a model with a longer context"
-            )
+        longest = prompts.longest_source(self._context, self._settings.max_tokens)
         parts = [self._parts(text.strip(), source, longest) for text in texts]
         distinct = list(dict.fromkeys(part for text in parts for part in text))
         asked = [self._request(prompts, part, shots) for part in distinct]

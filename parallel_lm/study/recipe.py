@@ -1,5 +1,7 @@
 """The synthesis recipe: baseline to translator to a second token store."""
 
+import itertools
+
 from parallel_lm import cluster
 from parallel_lm.checkpoints.loading import load_model
 from parallel_lm.checkpoints.run_folder import RunFolder
@@ -8,17 +10,38 @@ from parallel_lm.config.evaluation import EvaluationConfig
 from parallel_lm.config.loading import changed
 from parallel_lm.evaluation.suite import evaluate
 from parallel_lm.files import Path, PathLike
+from parallel_lm.model.sharding import make_layout
+from parallel_lm.progress import working
+from parallel_lm.readers.conversations import read_conversations
 from parallel_lm.study.corpus import shared_corpus
+from parallel_lm.synthesis.lessons import Lessons
 from parallel_lm.synthesis.posttrain import posttrain
 from parallel_lm.synthesis.synthesize import describe, synthesize
 from parallel_lm.tokens.prepare import prepare
 from parallel_lm.tokens.store import Store
 from parallel_lm.tokens.tokenizer import TOKENIZER_FILE
+from parallel_lm.training.step import require_shareable
+
+
+def _is_synthesized(config: Config, store: Store) -> bool:
+    return any(store.tokens("synthetic", language) for language in config.languages)
+
+
+def check_inputs(config: Config, real: Store) -> None:
+    """Reads what post-training will, so that a mistake there does not wait for the baseline."""
+    if _is_synthesized(config, real):
+        return
+    require_shareable(config.posttrain.rows, "posttrain.rows", make_layout(config.devices))
+    with working("Checking the inputs of post-training"):
+        lessons = Lessons(config, real.tokenizer, config.model.context)
+        conversations = map(read_conversations, config.posttrain.conversations)
+        for _ in itertools.chain(lessons.translations(real), *conversations):
+            pass
 
 
 def synthetic_corpus(config: Config, real: Store, baseline: PathLike, folder: Path) -> Store:
     """The real corpus together with the synthetic one, unless it already holds synthetic pairs."""
-    if any(real.tokens("synthetic", language) for language in config.languages):
+    if _is_synthesized(config, real):
         return real
     translator = RunFolder(folder / "translator")
     posttrain(config, baseline, real, translator.path)

@@ -32,7 +32,7 @@ def train_run(config: Config, out: PathLike) -> None:
 
 def run_study(config: Config, out: PathLike) -> str | None:
     """The report as text; None on all hosts but the first."""
-    from parallel_lm.evaluation.suite import check_suite
+    from parallel_lm.evaluation.suite import check_room, check_suite
     from parallel_lm.study import recipe
     from parallel_lm.study.report import write_report
 
@@ -53,6 +53,9 @@ def run_study(config: Config, out: PathLike) -> str | None:
     )
     config, real = shared_corpus(config, folder / "corpus")
     _check_corpus(config, real)
+    check_room(config, real.tokenizer)
+    if any(protocol == "synthetic" and not run.exists() for (protocol, _), run in runs.items()):
+        recipe.check_inputs(config, real)
     for number, ((protocol, seed), run) in enumerate(runs.items()):
         earlier = [runs[arm] for arm in arms[:number] if arm[1] == seed]
         run_config, store = _arm_config(config, protocol, seed, run, earlier), real

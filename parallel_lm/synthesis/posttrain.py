@@ -21,12 +21,14 @@ from parallel_lm.synthesis.lessons import Lesson, Lessons
 from parallel_lm.tokens.packing import pack
 from parallel_lm.tokens.store import Store
 from parallel_lm.training.loop import fit
+from parallel_lm.training.step import require_shareable
 
 
 def posttrain(config: Config, base: PathLike, store: Store, out: PathLike) -> None:
     """`out` becomes a run folder. `base` is a run or a Hugging Face model."""
     _require_same_settings(config, RunFolder(out))
     model = load_model(base, devices=config.devices)
+    require_shareable(config.posttrain.rows, "posttrain.rows", model.layout)
     context = min(model.config.context, config.model.context)
     lessons = Lessons(config, model.tokenizer, context)
     by_source = {

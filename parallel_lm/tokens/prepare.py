@@ -15,7 +15,7 @@ from parallel_lm.corpus.overlap import write_index
 from parallel_lm.corpus.pipeline import Part, Pipeline, plan_reading
 from parallel_lm.errors import UserError
 from parallel_lm.files import Path, PathLike, fingerprint, is_remote
-from parallel_lm.progress import say
+from parallel_lm.progress import say, working
 from parallel_lm.tokens.encoding import Encode, balanced_sample
 from parallel_lm.tokens.recipe import Recipe, settings_of
 from parallel_lm.tokens.shards import Shard
@@ -134,9 +134,9 @@ def _saved_tokenizer(
 ) -> SentencePieceTokenizer:
     if not (folder / TOKENIZER_FILE).exists():
         if not kept:
-            say("Training the tokenizer")
             size = config.model.vocab_size
-            kept = train_tokenizer(balanced_sample(parts, size), size, config.languages)
+            with working("Training the tokenizer"):
+                kept = train_tokenizer(balanced_sample(parts, size), size, config.languages)
         kept.save(folder)
     return SentencePieceTokenizer.load(folder / TOKENIZER_FILE)
 
@@ -146,7 +146,8 @@ def _rules(config: Config, folder: Path) -> Rules:
     if "benchmark" in filters and config.evaluation.benchmarks:
         from parallel_lm.readers.suite import scored_texts
 
-        index = write_index(scored_texts(config), folder)
+        with working("Indexing the benchmarks, to keep them out of the corpus"):
+            index = write_index(scored_texts(config), folder)
     return Rules(config.languages, tuple(f for f in filters if index or f != "benchmark"), index)
 
 

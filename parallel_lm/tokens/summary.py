@@ -12,6 +12,7 @@ from rich.text import Text
 from parallel_lm.corpus import account
 from parallel_lm.files import Path, PathLike, read_versioned, write_versioned
 from parallel_lm.languages import ENGLISH
+from parallel_lm.printable import visible
 from parallel_lm.progress import say
 from parallel_lm.tokens.shards import PAIR_KINDS
 
@@ -60,7 +61,7 @@ def summary_text(folder: PathLike) -> str:
     for (source, code), counts in account.by_source_and_language(content["records"]).items():
         read, kept = sum(counts.values()), counts.pop(account.KEPT, 0)
         dropped = ", ".join(f"{outcome} {count:,}" for outcome, count in counts.items())
-        records.add_row(Text(source), Text(code or "-"), f"{read:,}", f"{kept:,}", dropped)
+        records.add_row(Text(visible(source)), code or "-", f"{read:,}", f"{kept:,}", dropped)
     costs = Table("language", "tokens", "tokens per character", box=None, pad_edge=False)
     for code, figures in content["languages"].items():
         costs.add_row(code, f"{figures['tokens']:,}", f"{figures['tokens_per_character']:.3f}")

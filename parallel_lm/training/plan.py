@@ -17,7 +17,7 @@ from parallel_lm.config.model import Remat
 from parallel_lm.errors import UserError
 from parallel_lm.model.sharding import Layout, make_layout
 from parallel_lm.model.weights import count_parameters
-from parallel_lm.progress import say
+from parallel_lm.progress import working
 from parallel_lm.training.collectives import collectives
 from parallel_lm.training.hardware import CHIPS, flops_per_token
 from parallel_lm.training.step import abstract_batch, abstract_state, make_step
@@ -56,9 +56,9 @@ def compile_step(config: Config, tpu: str, slices: int = 1) -> jax.stages.Compil
 
 
 def _attempt(config: Config, tpu: str, slices: int, remat: str) -> dict[str, Any]:
-    say(f"Compiling for {tpu} with devices.remat={remat}")
     try:
-        compiled = compile_step(changed(config, {"devices": {"remat": remat}}), tpu, slices)
+        with working(f"Compiling for {tpu} with devices.remat={remat}"):
+            compiled = compile_step(changed(config, {"devices": {"remat": remat}}), tpu, slices)
     except jax.errors.JaxRuntimeError as error:
         if "RESOURCE_EXHAUSTED" not in str(error):
             raise

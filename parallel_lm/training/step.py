@@ -100,17 +100,22 @@ def abstract_state(config: Config, layout: Layout) -> State:
 
 
 def abstract_batch(config: Config, layout: Layout) -> dict[str, jax.ShapeDtypeStruct]:
-    rows, ways, pieces = config.train.rows, layout.size("batch"), layout.config.microbatches
-    if rows % (ways * pieces):
-        raise UserError(
-            f"train.rows={rows} cannot be shared by {ways} device(s) in {pieces} microbatch(es); "
-            f"make it a multiple of {ways * pieces}"
-        )
+    rows = config.train.rows
+    require_shareable(rows, "train.rows", layout)
     shapes = dict.fromkeys(TOKEN_FIELDS, (rows, config.model.context)) | {"source": (rows,)}
     sharding = layout.sharding((rows,), ("batch",))
     return {
         n: jax.ShapeDtypeStruct(shape, jnp.int32, sharding=sharding) for n, shape in shapes.items()
     }
+
+
+def require_shareable(rows: int, key: str, layout: Layout) -> None:
+    ways, pieces = layout.size("batch"), layout.config.microbatches
+    if rows % (ways * pieces):
+        raise UserError(
+            f"{key}={rows} cannot be shared by {ways} device(s) in {pieces} microbatch(es); "
+            f"make it a multiple of {ways * pieces}"
+        )
 
 
 def _refuse_replicated(weights: Weights, layout: Layout) -> None:

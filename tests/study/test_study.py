@@ -9,6 +9,9 @@ import sys
 import pytest
 
 from parallel_lm.checkpoints.run_folder import RunFolder
+from parallel_lm.config import load_config
+from parallel_lm.errors import UserError
+from parallel_lm.study.runner import run_study
 from tests.commands import PARALLEL_LM, environment, refusal, run
 
 STAGES = (
@@ -103,6 +106,28 @@ def test_the_audit_of_a_run_counts_each_stage(study):
 def test_a_mistake_stops_a_study_before_it_trains(tmp_path, override, message):
     assert message in refusal("study", "smoke", "--out", tmp_path, override)
     assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["posttrain.conversations=missing.json"], "missing.json: no such file"),
+        (["posttrain.conversations=talk.jsonl"], "conversation 2"),
+        (["posttrain.aligned=missing.{lang}"], "missing.en"),
+        (["posttrain.rows=12"], "posttrain.rows=12 cannot be shared by 8"),
+        (["evaluation.benchmarks.mine={task: mmlu, data: long.csv, languages: en}"], "long.csv:1"),
+        (["translation.prompt=names", "model={context: 20, vocab_size: 310}"], "no room"),
+    ],
+)
+def test_a_mistake_that_matters_only_after_training_stops_a_study_before_it(
+    tmp_path, monkeypatch, overrides, message
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "talk.jsonl").write_text('{"conversations": []}\n{"conversations": 1}\n')
+    (tmp_path / "long.csv").write_text(f"Why?,a,b,c,{'because ' * 500},A\n")
+    with pytest.raises(UserError, match=message):
+        run_study(load_config("smoke", ["study.protocols=synthetic", *overrides]), "out")
+    assert not (tmp_path / "out" / "runs").exists()
 
 
 def test_a_study_with_no_benchmark_stops_before_it_trains(tmp_path):

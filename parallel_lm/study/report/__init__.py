@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from parallel_lm.files import Path, PathLike, write_versioned, write_whole
-from parallel_lm.progress import say
+from parallel_lm.progress import say, working
 from parallel_lm.study.report import details, formats, headlines, notes, record
 from parallel_lm.study.report.document import Document
 from parallel_lm.study.report.runs import find_runs
@@ -29,7 +29,8 @@ _SECTIONS = (
 def write_report(run_folders: Sequence[PathLike], out: PathLike | None) -> str:
     """The report for a terminal. Writes report.{md,html,json,tex} into `out`, if there is one.
     A study's folder stands for all its runs."""
-    summary = summarize(find_runs(run_folders))
+    with working("Comparing the runs"):
+        summary = summarize(find_runs(run_folders))
     document = _document(summary)
     if out is not None:
         from parallel_lm.study.report.page import html  # Matplotlib is slow to import.

@@ -1,13 +1,11 @@
 """A report as sections of plain text and tables, before any format applies."""
 
-import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from parallel_lm.study.statistics import Estimate
 
 MISSING = "–"
-_BIDI_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 
 
 class Table(NamedTuple):
@@ -30,17 +28,6 @@ class Document(NamedTuple):
     title: str
     notices: Sequence[str]
     sections: Sequence[Section]
-
-
-def visible(text: str) -> str:
-    """Spells out the characters that would break a line or steer a terminal."""
-    return "".join(
-        ascii(c)[1:-1]
-        if unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp")
-        or unicodedata.bidirectional(c) in _BIDI_CONTROLS
-        else c
-        for c in text
-    )
 
 
 def number(value: float | None, group: str, signed: bool = False) -> str:

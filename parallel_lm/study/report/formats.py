@@ -10,8 +10,9 @@ import rich.console
 import rich.table
 import rich.text
 
+from parallel_lm.printable import visible
 from parallel_lm.study.report.details import SAMPLES
-from parallel_lm.study.report.document import Document, Table, visible
+from parallel_lm.study.report.document import Document, Table
 
 _PROSE_WIDTH = 96
 # An underscore inside a word, and brackets around two numbers, are no markup.

@@ -12,10 +12,11 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from parallel_lm.printable import visible
 from parallel_lm.study.report import notes
 from parallel_lm.study.report.arms import Arm
 from parallel_lm.study.report.details import PART_NAMES
-from parallel_lm.study.report.document import Document, visible, with_interval
+from parallel_lm.study.report.document import Document, with_interval
 from parallel_lm.study.report.headlines import DIFFERENCES, groups_of
 from parallel_lm.study.report.measures import GROUP_NAMES
 from parallel_lm.study.report.paper import paper_differences

@@ -42,6 +42,8 @@ def read_records(input_: Input, max_bad_share: float) -> Iterator[Record | Skipp
             if bad > max_bad_share * seen + _GRACE:
                 break
         yield record
+    if not seen:
+        say(f"warning: {input_.paths[0]} holds no record; if its download failed, repeat that")
     if bad > max_bad_share * seen:
         raise UserError(
             f"{first}; {bad:,} of {seen:,} records are unreadable, so mend the file, "

@@ -149,3 +149,10 @@ def test_damage_anywhere_never_crashes(tmp_path, layout):
             outcomes.add(UserError)
             assert str(tmp_path) in str(error)
     assert UserError in outcomes
+
+
+@pytest.mark.parametrize("name", ["a.en-de.tsv", "a.jsonl", "a.wet"])
+def test_an_empty_file_among_others_is_named(tmp_path, capsys, name):
+    write(tmp_path, {name: LARGE[name], f"b{name}": ""})
+    assert len(read([tmp_path / "*"])) == len(MANY)
+    assert f"/b{name} holds no record" in capsys.readouterr().err

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import re
 
 import jax
 import jax.numpy as jnp
@@ -10,9 +11,10 @@ from jax.sharding import PartitionSpec
 
 from parallel_lm.config import load_config
 from parallel_lm.errors import UserError
-from parallel_lm.model.sharding import make_layout
+from parallel_lm.model.sharding import Layout, make_layout
 from parallel_lm.training import plan
 from parallel_lm.training.collectives import collectives
+from parallel_lm.training.step import abstract_batch, abstract_state, make_step
 from tests.commands import run
 
 needs_compiler = pytest.mark.skipif(not importlib.util.find_spec("libtpu"), reason="no libtpu")
@@ -103,6 +105,18 @@ def test_the_real_step_compiles_for_a_tpu():
     assert 0.99 < reduced / 2 / result["parameters"] < 1.01 + tied_table / result["parameters"]
     assert 0.9 < moved["all-gather"] / (2 * result["parameters"]) < 2.1
     assert "assumed MFU of 50%" in plan.describe(result)
+
+
+@pytest.mark.parametrize("preset", ["setting2_standard", "setting5_standard"])
+def test_the_papers_steps_lower_for_a_tpu_with_its_attention_kernel(monkeypatch, preset):
+    """As far as JAX goes without the TPU compiler: shapes, shardings and the kernel's blocks."""
+    config = load_config(preset)
+    layout = make_layout(config.devices)
+    monkeypatch.setattr(Layout, "platform", "tpu")
+    inputs = abstract_state(config, layout), abstract_batch(config, layout)
+    program = make_step(config, layout, 35).trace(*inputs).lower(lowering_platforms=("tpu",))
+    kernels = set(re.findall(r'kernel_name = "(splash_mha_[a-z]+)', program.as_text()))
+    assert kernels == {"splash_mha_fwd", "splash_mha_dkv"}
 
 
 @pytest.mark.parametrize(

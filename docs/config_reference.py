@@ -20,7 +20,8 @@ INTRODUCTION = """\
 - `base: NAME` starts from a preset, or from a file beside this one. Mappings merge, lists replace,
   and `null` removes an inherited source or benchmark.
 - Paths of data are relative to the working folder. `???` marks a value that you must give.
-- Counts may be written `12M` or `300B`, lists `de,ja`, and languages in any usual spelling.
+- Counts may be written `12M` or `300B`, and a language as any of its ISO 639 codes.
+- A list may be written `de,ja`, but one of paths needs brackets: `[a.txt, b.txt]`.
 - A config is at most 1 MiB, 100,000 values and 16 levels deep.
 """
 

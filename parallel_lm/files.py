@@ -1,9 +1,12 @@
 """Stored files, local or on gs://: written whole or not at all, and versioned."""
 
+import glob
 import hashlib
 import json
 import os
+import pathlib
 import uuid
+from collections.abc import Iterator
 from typing import Any
 
 import fsspec.config
@@ -18,12 +21,43 @@ PathLike = str | os.PathLike[str]
 fsspec.config.conf.setdefault("gs", {}).setdefault("cache_timeout", 0)
 
 
+_their_glob = type(Path()).glob
+
+
+def _glob(folder: epath.Path, pattern: str) -> Iterator[epath.Path]:
+    escaped = Path(glob.escape(os.fspath(folder)))
+    return _their_glob(escaped if escaped != folder and folder.exists() else folder, pattern)
+
+
+# etils takes a folder's own name for a pattern too. Under `try[1]`, Orbax would then miss its own
+# files and save checkpoints that cannot be read, so the mend has to be in the class that it uses.
+type(Path()).glob = _glob
+
+
 def is_remote(path: PathLike) -> bool:
     return "://" in os.fspath(path)
 
 
 def absolute(path: PathLike) -> epath.Path:
     return Path(path) if is_remote(path) else Path(path).resolve()
+
+
+def local_matches(pattern: str) -> list[str]:
+    """The files of a glob. Folders that exist are taken as they are spelt, such as `[2026]`."""
+    path = pathlib.Path(expand_home(pattern)).absolute()
+    root = next(parent for parent in path.parents if parent.is_dir())
+    names = glob.glob(str(path.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
+    return sorted(str(root / name) for name in names if (root / name).is_file())
+
+
+def expand_home(path: str) -> str:
+    return os.path.expanduser(path)  # noqa: PTH111  pathlib's raises for `~typo`.
+
+
+def missing(path: str) -> str:
+    """The start of a message about a file that is not there."""
+    is_relative = ":" not in path and not expand_home(path).startswith("/")
+    return f"{path}: no such file" + f" in {pathlib.Path.cwd()}" * is_relative
 
 
 def write_whole(path: PathLike, content: bytes | str) -> None:

@@ -6,6 +6,7 @@ import pydantic
 
 from parallel_lm import languages
 from parallel_lm.errors import UserError
+from parallel_lm.files import expand_home
 
 
 class Section(pydantic.BaseModel):
@@ -50,6 +51,7 @@ def _count(value: Any) -> Any:
 Language = Annotated[str, pydantic.AfterValidator(_language)]
 CommaSeparated = pydantic.BeforeValidator(_comma_separated)
 AnyCase = pydantic.BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
-Paths = Annotated[tuple[str, ...], pydantic.BeforeValidator(_one_or_many)]
+Location = Annotated[str, pydantic.AfterValidator(expand_home)]
+Paths = Annotated[tuple[Location, ...], pydantic.BeforeValidator(_one_or_many)]
 Count = Annotated[int, pydantic.Field(gt=0), pydantic.BeforeValidator(_count)]
 Fraction = Annotated[float, pydantic.Field(ge=0, le=1)]

@@ -12,6 +12,7 @@ from parallel_lm.config.base import (
     Count,
     Fraction,
     Language,
+    Location,
     Paths,
     Section,
 )
@@ -69,7 +70,7 @@ class CleaningConfig(Section):
 
 
 class TokenizerConfig(Section):
-    path: str | None = None
+    path: Location | None = None
     """A `tokenizer.model` to keep, in place of training one."""
 
 

@@ -15,7 +15,7 @@ import yaml
 from parallel_lm.config.base import Section
 from parallel_lm.config.schema import Config
 from parallel_lm.errors import UserError, suggestion
-from parallel_lm.files import Path, PathLike, is_remote
+from parallel_lm.files import Path, PathLike, expand_home, is_remote
 
 MAX_BYTES = 2**20
 MAX_VALUES = 100_000
@@ -62,9 +62,11 @@ def changed(config: Config, changes: Mapping[str, Any]) -> Config:
 
 
 def _read_layers(source: str, children: tuple[str, ...]) -> list[_Layer]:
-    path = Path(_presets().get(source, source))
+    path = Path(_presets().get(source) or expand_home(source))
     if not path.exists() or path.is_dir():
-        raise UserError(f"{source}: no such file or preset; {suggestion(source, _presets())}")
+        place = f"{children[-1]}: base: " if children else ""
+        fix = suggestion(path.name, _presets())
+        raise UserError(f"{place}{source}: no such file or preset; {fix}")
     if len(children) > MAX_DEPTH:
         raise UserError(f"{source}: `base` leads in a circle; remove one `base` line")
     if path.stat().length > MAX_BYTES:
@@ -75,7 +77,7 @@ def _read_layers(source: str, children: tuple[str, ...]) -> list[_Layer]:
         raise UserError(f"{source}: a config is lines of `key: value`, and this has none")
     if (base := layer.values.pop("base", None)) is None:
         return [layer]
-    if (base := str(base)) not in _presets() and not is_remote(base):
+    if (base := expand_home(str(base))) not in _presets() and not is_remote(base):
         base = os.fspath(path.parent / base)
     parents = _read_layers(base, (*children, source))
     parents[-1].values.pop("name", None)
@@ -89,7 +91,7 @@ def _read_override(text: str) -> _Layer:
         raise UserError(f"{text}: write an override as key=value, such as train.tokens=12M")
     place = f"override {dotted}"
     # Anything but a list or a mapping is taken as typed, so that a path may hold `#` or `: `.
-    structured = written.startswith(("[", "{")) or written in ("", "null")
+    structured = re.fullmatch(r"(?s)\[.*|\{(?!lang\}).*|null|", written)
     value: Any = _parse(written, place, key, {}) if structured else written
     for part in reversed(key):
         value = {part: value}
@@ -127,7 +129,8 @@ def _parse(text: bytes | str, source: str, root: Key, places: dict[Key, str]) ->
         return None if document is None else build(document, root)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise UserError(f"{source}:{line}: not valid YAML: {error.problem}") from None
+        fix = '; put a path with {lang} in straight quotes, "…"' * ("'{'" in str(error.problem))
+        raise UserError(f"{source}:{line}: not valid YAML: {error.problem}{fix}") from None
     except yaml.YAMLError:
         raise UserError(f"{source}: not text that YAML can read; save it as UTF-8") from None
     except RecursionError:
@@ -168,7 +171,10 @@ def _validated(values: dict[str, Any], places: dict[Key, str]) -> Config:
     place = next(places[key[:n]] for n in range(len(key), -1, -1) if key[:n] in places)
     dotted = ".".join(key)
     if error["type"] == "extra_forbidden":
-        raise UserError(f"{place}: unknown key {dotted!r}; {suggestion(dotted, _keys_near(key))}")
+        # In `{files: a, b}`, YAML takes b for a key with no value.
+        hint = " If it is a value, write the list as [a, b]." * (error["input"] is None)
+        nearest = suggestion(dotted, _keys_near(key))
+        raise UserError(f"{place}: unknown key {dotted!r}; {nearest}{hint}")
     message = re.sub(r"^Value error, | or instance of \w+", "", error["msg"])
     if error["type"] not in ("value_error", "missing"):
         message += f", not {error['input']!r:.60}"

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import pydantic
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from parallel_lm.config.base import AnyCase, CommaSeparated, Count, Fraction, Section
+from parallel_lm.config.base import AnyCase, CommaSeparated, Count, Fraction, Location, Section
 
 Beta = Annotated[float, pydantic.Field(ge=0, lt=1)]
 
@@ -33,7 +33,7 @@ class TrainConfig(Section):
     rows: PositiveInt = 1024
     """Packed rows in the batch of all hosts together."""
     optimizer: OptimizerConfig = OptimizerConfig()
-    branch_from: str | None = None
+    branch_from: Location | None = None
     """A run folder whose weights and optimiser state this run continues."""
     branch_step: PositiveInt | None = None
     """The checkpoint of `branch_from`; its newest if unset."""

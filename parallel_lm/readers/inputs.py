@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import glob
 import itertools
 import pathlib
 import zipfile
@@ -11,8 +10,9 @@ import fsspec
 
 from parallel_lm.config.corpus import Source
 from parallel_lm.errors import UserError
-from parallel_lm.files import fingerprint, is_remote
+from parallel_lm.files import expand_home, fingerprint, is_remote, local_matches, missing
 from parallel_lm.languages import ENGLISH
+from parallel_lm.progress import say
 from parallel_lm.readers import tfds
 from parallel_lm.readers.lines import (
     damaged,
@@ -21,7 +21,13 @@ from parallel_lm.readers.lines import (
     split_archive,
     unchecked_lines,
 )
-from parallel_lm.readers.names import language_in, named_language, named_pair, pairings
+from parallel_lm.readers.names import (
+    differing_languages,
+    language_in,
+    named_language,
+    named_pair,
+    pairings,
+)
 from parallel_lm.readers.records import Format, Input
 
 _FORMATS: dict[str, Format] = {
@@ -72,14 +78,15 @@ def _matches(pattern: str) -> list[str]:
         paths = [filesystem.unstrip_protocol(p) for p, info in found if info["type"] == "file"]
         paths = paths or [pattern] * bool(split_archive(pattern)[1])
     else:
-        local = str(pathlib.Path(pattern).expanduser().absolute())
+        local = str(pathlib.Path(expand_home(pattern)).absolute())
         if pathlib.Path(local).is_dir():
             raise UserError(f"{pattern}: a folder; name its files, such as {pattern.rstrip('/')}/*")
         if pathlib.Path(split_archive(local)[0]).exists():
             return [local]
-        paths = [p for p in glob.glob(local, recursive=True) if pathlib.Path(p).is_file()]  # noqa: PTH207
+        paths = local_matches(pattern)
     if not paths:
-        raise UserError(f"{pattern}: no such file; check the path")
+        fix = "write several as [a, b]" if "," in pattern else "check the path"
+        raise UserError(f"{missing(pattern)}; {fix}")
     return sorted(paths)
 
 
@@ -113,8 +120,11 @@ def _stem(path: str) -> str:
 
 
 def _inputs_of(paths: list[str], source: Source, pair: tuple[str, ...] = ()) -> list[Input]:
-    if len(paths) == len(source.files) == len(source.languages) == 2 and _by_order(paths, source):
-        return [Input("aligned", tuple(paths), source.languages)]
+    sides = differing_languages(paths, source.languages)
+    is_named = bool(sides) and set(sides) == set(source.languages)
+    is_listed = len(paths) == len(source.files) == len(source.languages) == 2
+    if (is_named or is_listed) and _by_order(paths, source):
+        return [Input("aligned", tuple(paths), sides if is_named else source.languages)]
     inputs = []
     siblings: dict[str, dict[str, str]] = collections.defaultdict(dict)
     moses = {_stem(path) for path in paths if language_in(_suffix(path))}
@@ -140,6 +150,11 @@ def _inputs_of(paths: list[str], source: Source, pair: tuple[str, ...] = ()) -> 
     scores = {f"{_stem(path)}.*": [path] for path in paths if _suffix(path) == "scores"}
     for pattern, by_language in siblings.items():
         inputs += _inputs_of_siblings(by_language, scores.get(pattern, []), source)
+    if ENGLISH in sides and not source.languages and {i.format for i in inputs} == {"text"}:
+        say(
+            f"warning: {' and '.join(paths)} are read as documents; "
+            f"if they are line-aligned pairs, set languages to {','.join(sides)}"
+        )
     return inputs
 
 
@@ -154,6 +169,8 @@ def _languages(
 
 
 def _has_tabs(path: str) -> bool:
+    if pathlib.Path(path).is_fifo():  # Looking at its first lines would use them up.
+        raise UserError(f"{path}: a pipe; save it to a file, or set `columns`, such as text")
     with contextlib.closing(unchecked_lines(path)) as lines:
         head = [line for line in itertools.islice(lines, 50) if line.strip()]
     return sum("\t" in line.strip() for line in head) > len(head) / 2
@@ -187,8 +204,8 @@ def _inputs_of_siblings(paths: dict[str, str], scores: list[str], source: Source
     """Files whose names differ only in their language."""
     first = next(iter(paths.values()))
     if source.languages:
-        if missing := [code for code in source.languages if code not in paths]:
-            raise UserError(f"{first}: has no line-aligned {missing[0]} file beside it; add that")
+        if absent := [code for code in source.languages if code not in paths]:
+            raise UserError(f"{first}: has no line-aligned {absent[0]} file beside it; add that")
         paths = {code: paths[code] for code in source.languages}
     elif len(paths) == 1:
         return [_plain_text(first, tuple(paths))]

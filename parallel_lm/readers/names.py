@@ -1,6 +1,7 @@
 """Languages, as the names of files, columns and fields give them."""
 
 import functools
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 
@@ -59,6 +60,21 @@ def named_language(path: str, wanted: tuple[str, ...] = ()) -> tuple[str | None,
     if found := re.findall(rf"/({_WITH_SCRIPT})(?=/|$)", folder):
         return language_in(found[-1]), path.replace(found[-1], "*")
     return None, path
+
+
+def differing_languages(paths: Sequence[str], wanted: tuple[str, ...]) -> tuple[str, ...]:
+    """The languages of two files like `a_en.txt` and `a_ceb.txt`, by the one word that differs.
+    Such a word may be a code by accident, so this is only a hint."""
+    if len(paths) != 2:
+        return ()
+    first, second = (re.split(r"[/._-]", path) for path in paths)
+    differing = [words for words in itertools.zip_longest(first, second) if len(set(words)) > 1]
+    if len(differing) != 1 or None in differing[0]:
+        return ()
+    try:
+        return tuple(language_in(w, wanted) or languages.normalize(w) for w in differing[0])
+    except UserError:
+        return ()
 
 
 def language_fields(names: Iterable[str], wanted: Sequence[str]) -> dict[str, str]:

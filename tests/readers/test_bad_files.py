@@ -10,6 +10,7 @@ import pyarrow.parquet
 import pytest
 
 from parallel_lm.errors import UserError
+from tests.commands import refusal, run
 from tests.readers.samples import PAIR_FILES, json_lines, lines, read, table, tmx, wet, write
 from tests.readers.test_formats import COMPRESSORS
 
@@ -156,3 +157,8 @@ def test_an_empty_file_among_others_is_named(tmp_path, capsys, name):
     write(tmp_path, {name: LARGE[name], f"b{name}": ""})
     assert len(read([tmp_path / "*"])) == len(MANY)
     assert f"/b{name} holds no record" in capsys.readouterr().err
+
+
+def test_a_pipe_is_read_whole_or_refused():
+    assert "a pipe" in refusal("peek", "/dev/stdin", stdin="A dog.\n")
+    assert "A dog." in run("peek", "/dev/stdin", "--columns", "text", stdin="A dog.\n").stdout

@@ -40,3 +40,13 @@ def test_a_region_or_the_word_to_is_no_language():
 def test_pages_of_several_languages_are_left_to_the_identifier(tmp_path):
     files = write(tmp_path, {"crawl.wet": wet([HOUSE])})
     assert read(files, languages="en,de") == read(files) != read(files, languages="en")
+
+
+@pytest.mark.parametrize("name", ["train_{}.txt", "train-{}.txt", "{}/train.txt"])
+def test_the_word_in_which_two_names_differ_outranks_their_order(tmp_path, capsys, name):
+    (tmp_path := tmp_path / "[2026]").mkdir()
+    files = write(tmp_path, {name.format("ceb"): "Balay.", name.format("en"): HOUSE})
+    for given in (files, [tmp_path / name.format("*")]):
+        assert read(given, languages="en,ceb") == [{"en": HOUSE, "ceb": "Balay."}]
+    assert len(read(files)) == 2
+    assert "set languages to ceb,en" in capsys.readouterr().err

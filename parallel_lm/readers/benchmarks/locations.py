@@ -11,7 +11,7 @@ import fsspec
 from parallel_lm import languages
 from parallel_lm.config.evaluation import LANGUAGE_FIELD
 from parallel_lm.errors import UserError, suggestion
-from parallel_lm.files import is_remote
+from parallel_lm.files import expand_home, is_remote, local_matches, missing
 from parallel_lm.readers.benchmarks.records import Record, read_records
 from parallel_lm.readers.hub import download
 from parallel_lm.readers.lines import split_archive
@@ -33,20 +33,24 @@ def records_at(location: str, language: str, columns: Sequence[str]) -> Iterator
     if archive := re.match(r".*?\.(tar|tar\.gz|tgz)(?=/|$)", location):
         raise UserError(f"{archive[0]}: a tar archive; unpack it, and name the files in it")
     codes = [language, languages.flores_code(language), *_OTHER_SPELLINGS.get(language, [])]
+    codes += [code[:3] for code in codes[1:]]
     spelled = list(dict.fromkeys(location.replace(LANGUAGE_FIELD, code) for code in codes))
     find = _hub_files if location.startswith("hub:") else _files
     if not (files := next(filter(None, map(find, spelled)), None)):
-        fix = f", or leave {language} out of the benchmark's `languages`" * (len(spelled) > 1)
-        raise UserError(f"{spelled[0]}: no such file or split; check the name{fix}")
+        is_optional = len(spelled) > 1 and language != languages.ENGLISH
+        fix = f", or leave {language} out of the config's or the benchmark's `languages`"
+        split = " or split" * location.startswith("hub:")
+        raise UserError(f"{missing(spelled[0])}{split}; check the name{fix * is_optional}")
     return (record for file in files for record in read_records(file, columns))
 
 
 def _files(pattern: str) -> list[str]:
     system, path = fsspec.url_to_fs(pattern)
     if system.exists(split_archive(path)[0]):
-        return [pattern if is_remote(pattern) else os.path.expanduser(pattern)]  # noqa: PTH111
-    found = sorted(system.glob(path))
-    return list(map(system.unstrip_protocol, found)) if is_remote(pattern) else found
+        return [expand_home(pattern)]
+    if not is_remote(pattern):
+        return local_matches(pattern)
+    return list(map(system.unstrip_protocol, sorted(system.glob(path))))
 
 
 @functools.cache  # A suite names a split many times, and each look-up is a request.

@@ -1,6 +1,7 @@
 """Runs the real command line in a second process."""
 
 import os
+import signal
 import subprocess
 import sys
 
@@ -29,3 +30,20 @@ def refusal(*arguments, **options):
     assert "Traceback" not in stderr
     (line,) = [line for line in stderr.splitlines() if line.startswith("error: ")]
     return line
+
+
+def started(command, stdin=subprocess.PIPE):
+    command = ["env", "--default-signal=INT", *command]  # A background job would ignore it.
+    pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, **pipes, text=True, env=environment(), start_new_session=True)
+
+
+def interrupted(process):
+    """What a process says when its terminal gets a Ctrl-C."""
+    try:
+        os.killpg(process.pid, signal.SIGINT)
+        stderr = process.communicate(timeout=120)[1]
+    finally:
+        process.kill()
+    assert process.returncode == 130, stderr
+    return stderr

@@ -3,15 +3,19 @@
 import errno
 import importlib
 import logging
+import os
+import re
 import sys
 
 import typer
 
 from parallel_lm.allocator import reuse_freed_memory
+from parallel_lm.cli.stopping import stopping_on_ctrl_c
 from parallel_lm.errors import UserError
 from parallel_lm.printable import visible
 
 _COMMAND_MODULES = ("study", "corpus", "mixture", "training", "evaluation", "translation", "report")
+_RESUMING = ("demo", "study", "prepare", "train", "posttrain", "synthesize")
 
 
 def build_app() -> typer.Typer:
@@ -31,25 +35,30 @@ def build_app() -> typer.Typer:
 def main() -> None:
     reuse_freed_memory()
     _report_faults_once()
+    # A shell leaves the `~` of `--out=~/a` alone.
+    words = [re.sub(r"^(--[\w-]+=)(~.*)", _at_home, word) for word in sys.argv[1:]]
+    resumes = "".join(words[:1]) in _RESUMING or any(w.startswith("--suite") for w in words)
     try:
-        build_app()(prog_name="parallel-lm")
+        with stopping_on_ctrl_c("Stopped." + " The same command goes on from here." * resumes):
+            build_app()(words, prog_name="parallel-lm")
     except UserError as error:
         _fail(str(error))
     except OSError as error:
         if error.errno == errno.ENOSPC:
             _fail("the disk is full; make room, and the same command goes on")
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-    except SystemExit as stop:
-        if stop.code == 130:
-            print("Stopped. The same command goes on from here.", file=sys.stderr)
-        raise
+
+
+def _at_home(option: re.Match[str]) -> str:
+    return option[1] + os.path.expanduser(option[2])  # noqa: PTH111
 
 
 def _report_faults_once() -> None:
     """Orbax raises a failed save, but each of its pending writes would print a traceback too."""
 
     def unraisable(report: "sys.UnraisableHookArgs") -> None:
-        if str(report.exc_value) != "Event loop is closed":
+        is_ctrl_c = report.exc_type is KeyboardInterrupt
+        if not is_ctrl_c and str(report.exc_value) != "Event loop is closed":
             sys.__unraisablehook__(report)
 
     sys.unraisablehook = unraisable

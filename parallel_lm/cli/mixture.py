@@ -9,7 +9,11 @@ import typer
 from parallel_lm.cli.arguments import AsJson, ConfigName, Overrides
 
 commands = typer.Typer()
-mixture = typer.Typer(help="Look up mixtures, and audit what they emit.", no_args_is_help=True)
+mixture = typer.Typer(
+    help="Look up mixtures, and audit what they emit.",
+    epilog="Example: parallel-lm mixture show setting2_standard",
+    no_args_is_help=True,
+)
 commands.add_typer(mixture, name="mixture")
 
 

@@ -76,7 +76,7 @@ def open_engine(settings: CorpusConfig, input_bytes: int) -> Iterator[Engine]:
         context = multiprocessing.get_context("spawn")
         pool = concurrent.futures.ProcessPoolExecutor(workers, context, _follow_parent)
         try:
-            yield Engine(functools.partial(pool.map, run_job))
+            yield Engine(functools.partial(_in_pool, pool))
         except BaseException as error:
             for process in pool._processes.values():  # Their tasks may have hours to go.
                 process.terminate()
@@ -89,13 +89,21 @@ def open_engine(settings: CorpusConfig, input_bytes: int) -> Iterator[Engine]:
             pool.shutdown(cancel_futures=True)
 
 
+def _in_pool(pool: concurrent.futures.Executor, jobs: list[Job]) -> Iterator[object]:
+    """Workers start here and inherit the mask, so from their first import Ctrl-C is ours alone."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        return pool.map(run_job, jobs)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def _follow_parent() -> None:
-    """A worker leaves Ctrl-C to its parent, and ends when that is killed."""
+    """A worker ends when its parent is killed."""
 
     def wait() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
             os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=wait, daemon=True).start()

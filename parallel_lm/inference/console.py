@@ -3,6 +3,7 @@
 import itertools
 import sys
 from collections.abc import Iterator, Sequence
+from typing import TextIO
 
 from parallel_lm import languages
 from parallel_lm.checkpoints.loading import load_model
@@ -31,12 +32,25 @@ def translate_standard_input(
     own = run.config.translation if run.exists() else ()
     config = load_config("paper", [*(f"translation.{k}={v}" for k, v in own), *overrides])
     translator = Translator(load_model(location, devices=config.devices), config.translation)
-    lines, in_parts, cut_off = _lines(), 0, 0
-    while texts := list(itertools.islice(lines, 1 if sys.stdin.isatty() else _LINES_AT_ONCE)):
-        with progress(f"{source}-{target}", len(texts)) as advance:
-            outputs = translator(texts, source, target, finished=advance)
+    if run.exists() and (new := {source, target} - {languages.ENGLISH, *run.config.languages}):
+        say(f"warning: {location} was not trained on {languages.name(min(new))}")
+    _translate(translator, source, target)
+
+
+def _translate(translator: Translator, source: str, target: str) -> None:
+    stream = open(0, encoding="utf-8-sig", errors="surrogateescape", newline="\n", closefd=False)  # noqa: SIM115
+    total = _count_lines(stream)
+    lines, written, in_parts, cut_off = _lines(stream), 0, 0, 0
+    while texts := list(itertools.islice(lines, 1 if stream.isatty() else _LINES_AT_ONCE)):
+        try:
+            with progress(f"{source}-{target}", total or written + len(texts), written) as advance:
+                outputs = translator(texts, source, target, finished=advance)
+        except KeyboardInterrupt:
+            say(f"{written:,} line(s) are written; `tail -n +{written + 1}` gives the rest to do.")
+            raise
         sys.stdout.buffer.write("".join(f"{one_line(o.text)}\n" for o in outputs).encode())
         sys.stdout.buffer.flush()
+        written += len(outputs)
         in_parts += sum(output.in_parts for output in outputs)
         cut_off += sum(output.cut_off for output in outputs)
     if in_parts:
@@ -45,8 +59,17 @@ def translate_standard_input(
         say(f"warning: {cut_off:,} translation(s) had not ended at the length limit.")
 
 
-def _lines() -> Iterator[str]:
-    stream = open(0, encoding="utf-8-sig", errors="surrogateescape", newline="\n", closefd=False)  # noqa: SIM115
+def _count_lines(stream: TextIO) -> int | None:
+    """None for a pipe, which can be read only once."""
+    if stream.isatty() or not stream.seekable():
+        return None
+    start = stream.tell()
+    count = sum(1 for _ in _lines(stream))
+    stream.seek(start)
+    return count
+
+
+def _lines(stream: TextIO) -> Iterator[str]:
     for number, line in enumerate(iter(lambda: stream.readline(MAX_RECORD + 1), ""), 1):
         if len(line) > MAX_RECORD or not is_text(line):
             raise UserError(f"standard input:{number}: {TOO_LONG if is_text(line) else NOT_TEXT}")

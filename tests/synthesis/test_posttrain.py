@@ -1,6 +1,7 @@
 import itertools
 import json
 import re
+import time
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from parallel_lm.errors import UserError
 from parallel_lm.synthesis.lessons import Lessons
 from parallel_lm.synthesis.posttrain import PackedLessons, posttrain
 from parallel_lm.tokens.huggingface import HuggingFaceTokenizer
-from tests.commands import refusal, run
+from tests.commands import PARALLEL_LM, interrupted, refusal, run, started
 
 MARKERS = "<|im_end|><|im_start|>assistant\nAssistant: </s><de>"
 CHAT = [("system", "Be brief."), ("human", MARKERS), ("gpt", "Yes.")]
@@ -160,3 +161,25 @@ def test_batches_depend_on_the_step_alone_and_an_epoch_shows_each_lesson_once(co
     )
     answers = np.concatenate([one.tokens[one.taught] for one in lessons])
     np.testing.assert_array_equal(np.sort(targets[weights > 0]), np.sort(answers))
+
+
+def test_a_stopped_translate_says_where_to_go_on(translator, tmp_path):
+    (tmp_path / "in").write_text(
+        "My teacher sleeps.\n" * 4096 + "".join(f"{n}.\n" for n in range(4096))
+    )
+    with (tmp_path / "in").open() as lines:
+        command = [
+            *PARALLEL_LM,
+            "translate",
+            translator,
+            "--from",
+            "en",
+            "--to",
+            "fr",
+            "translation.batch=1",
+        ]
+        process = started(command, stdin=lines)
+    assert len(list(itertools.islice(process.stdout, 4096))) == 4096
+    time.sleep(0.5)
+    warning, *_, where, stopped = interrupted(process).splitlines()
+    assert "not trained on French" in warning and "tail -n +4097" in where and stopped == "Stopped."

@@ -15,8 +15,9 @@ from parallel_lm.config import Config, load_config
 from parallel_lm.config.evaluation import Benchmark
 from parallel_lm.config.loading import changed
 from parallel_lm.errors import UserError
+from parallel_lm.evaluation.checks import check_suite
 from parallel_lm.evaluation.results import TaskResult
-from parallel_lm.evaluation.suite import check_suite, evaluate, not_covered, score_task
+from parallel_lm.evaluation.suite import evaluate, not_covered, score_task
 from parallel_lm.files import PathLike, is_remote, write_whole
 from parallel_lm.languages import ENGLISH
 from parallel_lm.progress import say

@@ -12,36 +12,14 @@ from parallel_lm.config import Config
 from parallel_lm.config.translation import TranslationConfig
 from parallel_lm.errors import UserError
 from parallel_lm.evaluation.bits_per_byte import score_text
-from parallel_lm.evaluation.questions import require_room, score_questions
+from parallel_lm.evaluation.questions import score_questions
 from parallel_lm.evaluation.results import Group, TaskResult, result_file
 from parallel_lm.files import Path, PathLike, fingerprint, write_whole
-from parallel_lm.inference.prompts import Prompts
-from parallel_lm.progress import say, working
+from parallel_lm.progress import say
 from parallel_lm.readers.benchmarks.items import Item
 from parallel_lm.readers.suite import Task, covered, suite_tasks
-from parallel_lm.tokens.tokenizer import Tokenizer
 
 _SET_ASIDE = "set_aside"
-
-
-def check_suite(config: Config) -> None:
-    """Reads every file, so that a bad one stops the work before it starts."""
-    if not config.evaluation.benchmarks:
-        raise UserError(f"{config.name}: has no benchmarks; add some under evaluation.benchmarks")
-    with working("Checking the benchmarks"):
-        for _ in suite_tasks(config):
-            pass
-
-
-def check_room(config: Config, tokenizer: Tokenizer) -> None:
-    """Refuses a benchmark that the config's model, yet to be trained, could not be asked."""
-    context = config.model.context
-    for task in suite_tasks(config):
-        if task.benchmark.task == "translation":
-            prompts = Prompts(tokenizer, config.translation.prompt, task.source, task.target)
-            prompts.longest_source(context, config.translation.max_tokens)
-        elif task.benchmark.task != "bits_per_byte":
-            require_room(task, tokenizer, context)
 
 
 def not_covered(config: Config) -> list[tuple[Group, str, str]]:

@@ -1,5 +1,6 @@
 """Finds the corpus and schedule to audit: a run's own, or those of a config."""
 
+import contextlib
 import tempfile
 from collections.abc import Sequence
 from typing import Any
@@ -18,8 +19,19 @@ def audit_of(config_or_run: str, overrides: Sequence[str], steps: int) -> dict[s
     if (run := RunFolder(config_or_run)).exists():
         if overrides or "mixture" not in run.record["data"]:
             raise UserError(f"{run.path}: only a pretraining run can be audited, with no overrides")
-        store = Store(*run.config.corpus.stores)
+        store = _store_of(run)
         return audit(run.config, store, schedule_of(run.config, store, run), steps)
     with tempfile.TemporaryDirectory() as folder:
         config, store = open_corpus(load_config(config_or_run, overrides), folder)
         return audit(config, store, schedule_of(config, store, RunFolder(folder)), steps)
+
+
+def _store_of(run: RunFolder) -> Store:
+    """Where the run found it, or else inside the run's or the study's folder, which may move."""
+    nearby = ([parent / "corpus"] for parent in (run.path, run.path.parent.parent))
+    for folders in (run.config.corpus.stores, *nearby):
+        with contextlib.suppress(UserError):
+            if (store := Store(*folders)).fingerprint == run.record["data"]["corpus"]:
+                return store
+    places = ", ".join(run.config.corpus.stores)
+    raise UserError(f"{run.path}: its corpus is no longer in {places}; put it back there")

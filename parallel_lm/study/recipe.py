@@ -11,11 +11,12 @@ from parallel_lm.config.loading import changed
 from parallel_lm.evaluation.suite import evaluate
 from parallel_lm.files import Path, PathLike
 from parallel_lm.model.sharding import make_layout
-from parallel_lm.progress import working
+from parallel_lm.progress import say, working
 from parallel_lm.readers.conversations import read_conversations
 from parallel_lm.study.corpus import shared_corpus
 from parallel_lm.synthesis.lessons import Lessons
 from parallel_lm.synthesis.posttrain import posttrain
+from parallel_lm.synthesis.streams import Stream
 from parallel_lm.synthesis.synthesize import describe, synthesize
 from parallel_lm.tokens.prepare import prepare
 from parallel_lm.tokens.store import Store
@@ -37,6 +38,12 @@ def check_inputs(config: Config, real: Store) -> None:
         conversations = map(read_conversations, config.posttrain.conversations)
         for _ in itertools.chain(lessons.translations(real), *conversations):
             pass
+    english = Stream(config, real, "code_switched", config.languages[0], need=1)
+    if config.mixture.code_switched and english.has_single_sentences():
+        say(
+            "warning: most English documents are one sentence, so code-switching may run out of "
+            "text; join them with synthesis.samples_per_document=4"
+        )
 
 
 def synthetic_corpus(config: Config, real: Store, baseline: PathLike, folder: Path) -> Store:

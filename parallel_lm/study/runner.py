@@ -32,7 +32,7 @@ def train_run(config: Config, out: PathLike) -> None:
 
 def run_study(config: Config, out: PathLike) -> str | None:
     """The report as text; None on all hosts but the first."""
-    from parallel_lm.evaluation.suite import check_room, check_suite
+    from parallel_lm.evaluation.checks import check_room, check_suite
     from parallel_lm.study import recipe
     from parallel_lm.study.report import write_report
 

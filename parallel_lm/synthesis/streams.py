@@ -19,6 +19,7 @@ from parallel_lm.tokens.store import Store
 DROPS = (*FAULTS, "too_long", "mostly_failed", "one_sentence")
 COUNTS = ("tokens", "records", "documents", "sentences", "asked", "in_parts", *DROPS)
 _SHARDS_FOR_A_SMALL_NEED = 4
+_DOCUMENTS_TO_JUDGE = 200
 
 
 class Made(NamedTuple):
@@ -70,6 +71,12 @@ class Stream:
             ]
             counts["records"] = len(records)
             yield Made(records, counts)
+
+    def has_single_sentences(self) -> bool:
+        """Whether most documents are one sentence, in which the language cannot switch."""
+        samples = map(self._samples, range(min(self.documents, _DOCUMENTS_TO_JUDGE)))
+        texts = [documents.sentences_of([self._text(index) for index in own]) for own in samples]
+        return 2 * sum(len(documents.with_words(text)) < 2 for text in texts) > len(texts)
 
     def _samples(self, document: int) -> list[int]:
         total = self._english.samples

@@ -102,7 +102,7 @@ def _fill(stream: Stream, folder: Path, make: Callable[[int], Iterable[Made]]) -
             advance(wanted - max(0, stream.need - totals["tokens"]))
             if totals["tokens"] >= stream.need:
                 break
-            _require_hope(stream, totals)
+            _require_hope(stream, totals, folder.parent)
     return totals
 
 
@@ -130,26 +130,25 @@ def _write(file: Path, made: list[Made], tokens_wanted: int) -> Counts:
     return counts
 
 
-def _require_hope(stream: Stream, totals: Counts) -> None:
+def _require_hope(stream: Stream, totals: Counts, out: Path) -> None:
     """Stops as soon as it is plain that the rest of the English corpus cannot meet the need."""
     exhausted = totals["documents"] == stream.documents
     drops = ", ".join(f"{totals[name]:,} {name}" for name in DROPS if totals[name]) or "none"
     faulty = sum(totals[name] for name in FAULTS)
-    if (exhausted or totals["asked"] >= _ENOUGH_TO_JUDGE) and faulty > _MOST_FAULTY * totals[
-        "asked"
-    ]:
+    is_judged = exhausted or totals["asked"] >= _ENOUGH_TO_JUDGE
+    if is_judged and faulty > _MOST_FAULTY * totals["asked"]:
         raise UserError(
             f"{stream.name}: the translator failed on {faulty:,} of {totals['asked']:,} sentences "
-            f"(dropped: {drops}); train it for longer, or use another"
+            f"(dropped: {drops}); remove {out}, and train it for longer or use another"
         )
     possible = totals["tokens"] * stream.documents // totals["documents"]
     if exhausted or (totals["documents"] >= _ENOUGH_TO_JUDGE and 2 * possible < stream.need):
         too_short = 2 * totals["one_sentence"] > totals["documents"]
         raise UserError(
             f"{stream.name}: needs {stream.need:,} tokens, but the English corpus gives about "
-            f"{possible:,} (dropped: {drops}); "
+            f"{possible:,} (dropped: {drops}); remove {out}, and "
             + (
-                "join its samples with synthesis.samples_per_document=4"
+                "join samples with synthesis.samples_per_document=4"
                 if too_short
                 else "add English text, or lower synthesis.volume so that the text repeats more"
             )

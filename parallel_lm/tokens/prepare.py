@@ -152,12 +152,16 @@ def _rules(config: Config, folder: Path) -> Rules:
 
 
 def _benchmarks(config: Config) -> str:
-    return fingerprint(config.evaluation.model_dump(mode="json")["benchmarks"])
+    """Of the splits that are kept out of the corpus."""
+    benchmarks = config.evaluation.benchmarks.values()
+    return fingerprint(sorted({(b.task, b.data, b.languages) for b in benchmarks}, key=repr))
 
 
 def _opened(recipe: Recipe, config: Config, folder: Path, out: PathLike) -> Store:
     is_protected = "benchmark" in config.corpus.cleaning.active and config.evaluation.benchmarks
-    if is_protected and recipe.benchmarks != _benchmarks(config):
+    # Some stores hold a digest of all the benchmarks' settings.
+    same = _benchmarks(config), fingerprint(config.evaluation.model_dump(mode="json")["benchmarks"])
+    if is_protected and recipe.benchmarks not in same:
         say(f"warning: {folder} was cleaned against other benchmarks, and may overlap these")
     return Store(out)
 
@@ -176,7 +180,7 @@ def _require_languages(config: Config, found: Collection[str], account: Account)
             )
     raise UserError(
         f"corpus.sources: there is no text in {', '.join(missing)}; "
-        "add a source, or list in `languages` only those that the corpus has"
+        "add a source with its own `languages`, or list in the config's only those that there are"
     )
 
 

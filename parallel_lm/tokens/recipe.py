@@ -80,5 +80,6 @@ class Recipe:
 
 def _different(folder: Path, difference: str) -> UserError:
     return UserError(
-        f"{folder}: holds a corpus made with {difference}; undo the change or choose a new folder"
+        f"{folder}: holds a corpus made with {difference}; undo the change, choose a new folder, "
+        "or remove this one if no run has trained on it"
     )

@@ -169,7 +169,8 @@ class Store:
 
     def require(self, kind: str, language: str) -> None:
         if not self.tokens(kind, language):
+            codes = f"en,{language}" if kind in PAIR_KINDS else language
             raise UserError(
-                f"{self.folders[0]}: the corpus has no {kind} data for {language}; "
-                "add a source that has some, or change `languages` or the shares"
+                f"{self.folders[0]}: the corpus has no {kind!r} for {language}; add a source with "
+                f"`languages: {codes}`, or change the config's `languages` or shares"
             )

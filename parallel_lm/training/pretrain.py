@@ -8,6 +8,7 @@ from parallel_lm.errors import UserError
 from parallel_lm.files import PathLike, is_remote
 from parallel_lm.mixtures.loader import batches_of, run_rows
 from parallel_lm.mixtures.schedule import Schedule
+from parallel_lm.progress import working
 from parallel_lm.tokens.store import Store
 from parallel_lm.training.loop import fit
 from parallel_lm.training.start import require_branchable
@@ -20,9 +21,10 @@ def schedule_of(config: Config, store: Store, run: RunFolder) -> Schedule:
     if run.exists():
         run.require_same(config)
         return Schedule(run.record["data"]["mixture"]["stages"], config.train.rows)
-    from parallel_lm.mixtures.registry import freeze
+    with working("Looking up the mixture"):
+        from parallel_lm.mixtures.registry import freeze
 
-    return freeze(config, store)
+        return freeze(config, store)
 
 
 def pretrain(config: Config, store: Store, out: PathLike) -> None:

@@ -49,5 +49,6 @@ def test_a_lost_store_can_be_prepared_again_for_its_run(released):
 
 def test_the_store_is_still_taken_for_its_own_sources(released):
     stored = Store(released / "store").fingerprint
-    assert "Training the tokenizer" not in run("prepare", "tiny.yaml", "--out", "store").stderr
+    said = run("prepare", "tiny.yaml", "--out", "store").stderr
+    assert "Training the tokenizer" not in said and "warning" not in said
     assert Store("store").fingerprint == stored == RunFolder("run").record["data"]["corpus"]

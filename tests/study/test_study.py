@@ -8,9 +8,12 @@ import sys
 
 import pytest
 
+from parallel_lm.checkpoints.loading import load_model
 from parallel_lm.checkpoints.run_folder import RunFolder
 from parallel_lm.config import load_config
 from parallel_lm.errors import UserError
+from parallel_lm.study.audit import audit_of
+from parallel_lm.study.report import write_report
 from parallel_lm.study.runner import run_study
 from tests.commands import PARALLEL_LM, environment, refusal, run
 
@@ -39,7 +42,7 @@ def packets_with_no_route(*commands):
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     """Two protocols, in two stages. Returns the folder, the command and its tries to connect."""
-    out = tmp_path_factory.mktemp("study") / "a study, 研究"
+    out = tmp_path_factory.mktemp("study") / "a study, [1] 研究"
     arguments = ["study", "smoke", "--out", out, STAGES]
     return out, arguments, packets_with_no_route([*PARALLEL_LM, *arguments])
 
@@ -92,6 +95,17 @@ def test_the_audit_of_a_run_counts_each_stage(study):
     first, second = (stage["parts"] for stage in json.loads(found)["stages"])
     assert first["english"]["share"] == 1
     assert second["parallel"]["share"] == pytest.approx(0.8, abs=0.0025)
+
+
+def test_a_moved_study_is_reported_and_audited_and_is_no_model(study):
+    moved = study[0].rename(study[0].with_name("moved [2]"))
+    try:
+        assert "standard − split" in write_report([moved], None)
+        assert audit_of(str(moved / "runs" / "split-seed0"), (), 2)["stages"]
+        with pytest.raises(UserError, match=r"a study; name a run, such as .*split-seed0"):
+            load_model(moved)
+    finally:
+        moved.rename(study[0])
 
 
 @pytest.mark.parametrize(

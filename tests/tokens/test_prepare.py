@@ -17,6 +17,7 @@ from tests.corpus.corpora import (
     random_pairs,
     write_config,
 )
+from tests.readers.samples import write
 
 PAIRS = random_pairs(500)
 OFF = {"cleaning": {"enabled": False}}
@@ -235,3 +236,13 @@ def test_a_source_that_is_all_in_another_language_gets_a_warning(tmp_path, capsy
     }
     prepared(tmp_path, sources)
     assert "stray: nothing is kept, as it was read as my" in capsys.readouterr().err
+
+
+def test_only_other_scored_text_is_warned_of(tmp_path, capsys):
+    write(tmp_path, {"a.txt": "One sentence.", "b.txt": "Another sentence."})
+    for name, limit, warnings in [("a", 5, 0), ("a", 9, 0), ("b", 9, 1)]:
+        benchmark = {"task": "bits_per_byte", "languages": "de", "limit": limit}
+        benchmark["data"] = f"{tmp_path}/{name}.txt"
+        sources = {"pairs": pairs_source(random_pairs(50))}
+        prepared(tmp_path, sources, evaluation={"benchmarks": {"mine": benchmark}})
+        assert capsys.readouterr().err.count("other benchmarks") == warnings

@@ -25,7 +25,7 @@ def notices(summary: Summary) -> list[str]:
         size = {"tokens": tokens, "layers": model.layers, "width": model.width}
         if any(size[name] < least for name, least in _SMALLEST_PAPER_RUN.items()):
             lines.append(
-                f"Trained with {model.layers} layers of width {model.width} on {count(tokens)} "
+                f"Trained at depth {model.layers} and width {model.width} on {count(tokens)} "
                 "tokens. The paper's runs have at least 1.5B parameters and 100B tokens: "
                 "a tiny model's numbers are not the paper's."
             )

@@ -29,7 +29,8 @@ def stopping_on_ctrl_c(message: str) -> Iterator[None]:
         while os.read(signals, 1)[0] != SIGINT or signal.getsignal(SIGINT) != interrupt:
             pass
         if not ended.wait(_SECONDS_TO_UNWIND):
-            print(f"{_SHOW_CURSOR}\n" * sys.stderr.isatty() + message, file=sys.stderr, flush=True)
+            # Not through sys.stderr, which a live progress bar has taken over.
+            os.write(2, (f"{_SHOW_CURSOR}\n" * os.isatty(2) + f"{message}\n").encode())
             os._exit(_STATUS)
 
     if signal.getsignal(SIGINT) is not signal.SIG_IGN:  # As a shell starts background jobs.

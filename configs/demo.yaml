@@ -1,4 +1,4 @@
-# A study in five minutes, on a generated corpus of English, German and Japanese.
+# A study in a few minutes, on a generated corpus of English, German and Japanese.
 base: tiny
 languages: [de, ja]
 corpus:

@@ -15,6 +15,7 @@ from parallel_lm.model.sharding import make_layout
 from parallel_lm.model.weights import count_parameters
 from parallel_lm.progress import say
 from parallel_lm.study.corpus import shared_corpus, with_files, with_stores
+from parallel_lm.tokens.recipe import overlap_warnings
 from parallel_lm.tokens.store import Store
 from parallel_lm.training.pretrain import pretrain
 from parallel_lm.training.step import abstract_batch, abstract_state
@@ -64,7 +65,8 @@ def run_study(config: Config, out: PathLike) -> str | None:
             store = recipe.synthetic_corpus(run_config, real, runs["standard", seed].path, workshop)
         pretrain(with_stores(run_config, store.folders), store, run.path)
         _score(run_config, run)
-    return cluster.on_leader(lambda: write_report([run.path for run in runs.values()], folder))
+    paths, warnings = [run.path for run in runs.values()], overlap_warnings(config, real.folders)
+    return cluster.on_leader(lambda: write_report(paths, folder, warnings))
 
 
 def _arms(config: Config) -> list[tuple[str, int]]:

@@ -17,7 +17,7 @@ from parallel_lm.errors import UserError
 from parallel_lm.files import Path, PathLike, fingerprint, is_remote
 from parallel_lm.progress import say, working
 from parallel_lm.tokens.encoding import Encode, balanced_sample
-from parallel_lm.tokens.recipe import Recipe, settings_of
+from parallel_lm.tokens.recipe import Recipe, benchmarks_of, overlap_warnings, settings_of
 from parallel_lm.tokens.shards import Shard
 from parallel_lm.tokens.store import Store, write_manifest
 from parallel_lm.tokens.summary import write_summary
@@ -44,7 +44,7 @@ def prepare(config: Config, out: PathLike) -> Store:
             _spare_a_foreign_tokenizer(folder, kept)
         is_finished = old is not None and old.is_finished(folder)
         if old and is_finished and old.files == files:
-            return _opened(old, config, folder, out)
+            return _opened(config, out)
         with open_engine(config.corpus, size) as engine:
             rules = _rules(config, folder / CACHE_FOLDER / "benchmarks")
             cache = folder / CACHE_FOLDER / fingerprint(_CACHE_VERSION, repr(rules))
@@ -54,7 +54,7 @@ def prepare(config: Config, out: PathLike) -> Store:
                 old.check_sources(digests, folder)
             if old and is_finished and old.sources == digests:  # Copied or touched, not changed.
                 dataclasses.replace(old, files=files).save(folder)
-                return _opened(old, config, folder, out)
+                return _opened(config, out)
             if old and (added := sorted(digests.keys() - old.sources.keys())):
                 say(f"Adding {', '.join(added)} to {folder}; runs on its old store cannot resume")
             recipe = _write_store(config, pipeline, kept, digests, files, folder)
@@ -100,7 +100,7 @@ def _write_store(
     _require_languages(config, {shard.language for shard in shards}, pipeline.account)
     recipe = Recipe(
         settings, config.model.vocab_size, tokenizer.fingerprint, sources, files,
-        _benchmarks(config), generation,
+        benchmarks_of(config), generation,
     )  # fmt: skip
     tokenizer.save(folder)
     recipe.save(folder)
@@ -151,18 +151,9 @@ def _rules(config: Config, folder: Path) -> Rules:
     return Rules(config.languages, tuple(f for f in filters if index or f != "benchmark"), index)
 
 
-def _benchmarks(config: Config) -> str:
-    """Of the splits that are kept out of the corpus."""
-    benchmarks = config.evaluation.benchmarks.values()
-    return fingerprint(sorted({(b.task, b.data, b.languages) for b in benchmarks}, key=repr))
-
-
-def _opened(recipe: Recipe, config: Config, folder: Path, out: PathLike) -> Store:
-    is_protected = "benchmark" in config.corpus.cleaning.active and config.evaluation.benchmarks
-    # Some stores hold a digest of all the benchmarks' settings.
-    same = _benchmarks(config), fingerprint(config.evaluation.model_dump(mode="json")["benchmarks"])
-    if is_protected and recipe.benchmarks not in same:
-        say(f"warning: {folder} was cleaned against other benchmarks, and may overlap these")
+def _opened(config: Config, out: PathLike) -> Store:
+    for warning in overlap_warnings(config, [out]):
+        say(f"warning: {warning}")
     return Store(out)
 
 

@@ -1,12 +1,12 @@
 """What a store was made from, so that it is neither made twice nor replaced by another."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from parallel_lm.config import Config
 from parallel_lm.errors import UserError
-from parallel_lm.files import Path, read_versioned, write_versioned
+from parallel_lm.files import Path, PathLike, fingerprint, read_versioned, write_versioned
 from parallel_lm.tokens.store import MANIFEST_FILE
 from parallel_lm.tokens.tokenizer import TOKENIZER_FILE, SentencePieceTokenizer
 
@@ -22,6 +22,27 @@ def settings_of(config: Config) -> dict[str, Any]:
         "corpus.cleaning": list(config.corpus.cleaning.active),
         "corpus.shard_characters": config.corpus.shard_characters,
     }
+
+
+def benchmarks_of(config: Config) -> str:
+    """A digest of the splits that are kept out of the corpus."""
+    benchmarks = config.evaluation.benchmarks.values()
+    return fingerprint(sorted({(b.task, b.data, b.languages) for b in benchmarks}, key=repr))
+
+
+def overlap_warnings(config: Config, folders: Sequence[PathLike]) -> list[str]:
+    """One for each store that may hold text which the config scores."""
+    if "benchmark" not in config.corpus.cleaning.active or not config.evaluation.benchmarks:
+        return []
+    # Some stores hold a digest of all the benchmarks' settings.
+    whole = fingerprint(config.evaluation.model_dump(mode="json")["benchmarks"])
+    same = (benchmarks_of(config), whole)
+    recipes = {folder: Path(folder) / RECIPE_FILE for folder in folders}
+    return [
+        f"{folder} was cleaned against other benchmarks, and may overlap these"
+        for folder, file in recipes.items()
+        if file.exists() and read_versioned(file, *_FORMAT)["benchmarks"] not in same
+    ]
 
 
 @dataclasses.dataclass(frozen=True)

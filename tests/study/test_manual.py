@@ -42,5 +42,10 @@ def test_a_study_in_a_language_outside_the_papers(tmp_path, monkeypatch):
     assert json.loads(outputs["peek"].stdout.splitlines()[0]).keys() == {"en", "sw"}
     assert "standard_sw" in outputs["mixture"].stdout
     assert outputs["translate"].stdout.count("\n") == len(world["test.en.txt"])
-    assert "Swahili" in (tmp_path / "runs/swahili/report.md").read_text()
     assert (tmp_path / "exported/model.safetensors").exists()
+    report = tmp_path / "runs/swahili/report.md"
+    assert "Swahili" in report.read_text() and "may overlap" not in report.read_text()
+
+    seen = "evaluation.benchmarks.my_test={data: 'data/train.{lang}', limit: 5}"
+    run("study", "swahili.yaml", "--out", "runs/swahili", *SMALLER, seen)
+    assert "may overlap" in report.read_text()

@@ -26,11 +26,14 @@ _SECTIONS = (
 )
 
 
-def write_report(run_folders: Sequence[PathLike], out: PathLike | None) -> str:
+def write_report(
+    run_folders: Sequence[PathLike], out: PathLike | None, warnings: Sequence[str] = ()
+) -> str:
     """The report for a terminal. Writes report.{md,html,json,tex} into `out`, if there is one.
     A study's folder stands for all its runs."""
     with working("Comparing the runs"):
         summary = summarize(find_runs(run_folders))
+    summary.warnings += [f"{warning}." for warning in warnings]
     document = _document(summary)
     if out is not None:
         from parallel_lm.study.report.page import html  # Matplotlib is slow to import.

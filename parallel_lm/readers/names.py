@@ -72,9 +72,10 @@ def differing_languages(paths: Sequence[str], wanted: tuple[str, ...]) -> tuple[
     if len(differing) != 1 or None in differing[0]:
         return ()
     try:
-        return tuple(language_in(w, wanted) or languages.normalize(w) for w in differing[0])
+        codes = tuple(language_in(w, wanted) or languages.normalize(w) for w in differing[0])
     except UserError:
         return ()
+    return codes if codes[0] != codes[1] else ()
 
 
 def language_fields(names: Iterable[str], wanted: Sequence[str]) -> dict[str, str]:

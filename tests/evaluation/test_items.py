@@ -100,7 +100,7 @@ def test_mmlu_as_people_save_it(tmp_path, text):
 @pytest.mark.parametrize(
     ("content", "texts"),
     [
-        ('"Go."\nHe went.\n', ['"Go."', "He went."]),
+        ('"Go."\n"Well, he went."\nYes.\n', ['"Go."', "Well, he went.", "Yes."]),
         ('"id"\t"text"\n1\t"A"\n2\t"B"\n3\t"""C"""\n', ["A", "B", '"C"']),
     ],
 )
@@ -258,6 +258,7 @@ def test_a_title_with_no_header_or_another_separator_is_named(tmp_path, first):
         ("t.csv", 'ID,Sentence\n7,"Well, yes."\n8,Text\n'),
         ("t.csv", "id;text\n7;Well, yes.\n8;Text\n"),
         ("t.tsv", "Well, yes.\nText\n"),
+        ("t.csv", 'English\n"Well, yes."\nText\n'),
     ],
 )
 def test_a_table_of_sentences_is_read_by_its_columns(tmp_path, name, content):
@@ -276,3 +277,10 @@ def test_markup_or_unnamed_columns_are_not_scored_as_sentences(tmp_path, name, c
 def test_flores_files_of_a_macrolanguage_are_found(tmp_path):
     (tmp_path / "swh_Latn.devtest").write_text("Nyumba.\n")
     assert read_items("translation", f"{tmp_path}/{{lang}}.devtest", "sw")[0].context == "Nyumba."
+
+
+@pytest.mark.parametrize(("name", "fix"), [("t.txt", "name it NAME.tsv"), ("t.zip", "t.zip/NAME")])
+def test_a_file_that_is_no_plain_text_is_not_scored_as_such(tmp_path, name, fix):
+    (tmp_path / name).write_text("id\ttext\n7\tWell, yes.\n")
+    with pytest.raises(UserError, match=fix):
+        read_items("translation", str(tmp_path / name), "en")

@@ -50,3 +50,8 @@ def test_the_word_in_which_two_names_differ_outranks_their_order(tmp_path, capsy
         assert read(given, languages="en,ceb") == [{"en": HOUSE, "ceb": "Balay."}]
     assert len(read(files)) == 2
     assert "set languages to ceb,en" in capsys.readouterr().err
+
+
+def test_two_spellings_of_one_language_are_no_pair(tmp_path):
+    files = write(tmp_path, {"wiki_de.txt": "Haus.", "wiki_deu.txt": "Hund."})
+    assert read(files, languages="de") == [{"de": "Haus."}, {"de": "Hund."}]

@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow
 
+from parallel_lm import languages
 from parallel_lm.errors import UserError
 from parallel_lm.readers.lines import damaged, is_text, open_bytes, plain_name, read_lines
 from parallel_lm.readers.quotes import is_quoted, quotes_every_text, unquoted
@@ -17,6 +18,7 @@ _BETWEEN_OBJECTS = re.compile(r"[\s,]*")
 # A table has a header if its first full row has one of these.
 _HEADINGS = {"question", "instruction", "prompt", "premise", "sentence1", "inputsentence1"}
 _TEXT_HEADINGS = {"text", "sentence"}
+_LANGUAGE_NAMES = {languages.name(code).lower() for code in languages.ALL}
 
 
 def _key(name: str) -> str:
@@ -52,7 +54,9 @@ class Record:
 
     def sequence(self, *names: str) -> list[Any]:
         if not isinstance(value := self.get(*names), list):
-            raise self.error(f"{names[0]!r} is {value!r:.40}; make it a list")
+            raise self.error(
+                f"{names[0]!r} is {value!r:.40}; make it a list, which takes JSON or parquet"
+            )
         return value
 
     def as_text(self, value: Any, name: str) -> str:
@@ -68,8 +72,10 @@ def read_records(path: str, columns: Sequence[str] = ()) -> Iterator[Record]:
         rows = _parquet(path)
     elif suffix in ("sgm", "xml", "html", "tmx"):
         raise UserError(f"{path}: holds markup; convert it to plain lines or JSON lines")
+    elif suffix == "zip":
+        raise UserError(f"{path}: an archive; name the file in it, as in {path}/NAME")
     elif list(columns) == ["text"] and suffix not in ("json", "jsonl", "ndjson", "csv", "tsv"):
-        rows = ((number, {"text": line}) for number, line in enumerate(_lines(path), 1))
+        rows = _plain_lines(path)
     elif suffix in ("csv", "tsv", "txt"):
         rows = _table(path, suffix == "csv", columns)
     else:
@@ -83,6 +89,13 @@ def _lines(path: str) -> Iterator[str]:
         if (size := size + len(line) + 1) > MAX_CHARACTERS:
             raise UserError(f"{path}: over {MAX_CHARACTERS:,} characters; score a part of it")
         yield line
+
+
+def _plain_lines(path: str) -> Iterator[tuple[int, Any]]:
+    lines = list(_lines(path))
+    if 2 * sum("\t" in line.strip() for line in lines) > len(lines):
+        raise UserError(f"{path}:1: has tab-separated columns; name it NAME.tsv, with a header")
+    return ((number, {"text": line}) for number, line in enumerate(lines, 1))
 
 
 def _parquet(path: str) -> Iterator[tuple[int, Any]]:
@@ -115,6 +128,8 @@ def _table(path: str, is_csv: bool, columns: Sequence[str]) -> Iterator[tuple[in
     lines = list(_lines(path))
     rows = _csv_rows(path, lines, len(columns)) if is_csv else _tsv_rows(lines)
     filled = [(number, cells) for number, cells in rows if any(map(str.strip, cells))]
+    if len(columns) == 1 and filled and _key("".join(filled[0][1])) in _LANGUAGE_NAMES:
+        filled[0] = (filled[0][0], ["text"])
     for index, (_, cells) in enumerate(filled[:5]):
         # A lone word further down is a text.
         is_texts = len(columns) == 1 and (index == 0 or len(cells) > 1)
@@ -136,11 +151,12 @@ def _table(path: str, is_csv: bool, columns: Sequence[str]) -> Iterator[tuple[in
 
 
 def _tsv_rows(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
-    """An item has a label or an id, which no speech quotes, so one row can show the habit too."""
+    """One row can show a writer's quotes too: speech has no quoted label, and a spreadsheet
+    quotes a text for its comma."""
     are_all_quoted = quotes_every_text([line for line in lines if line.strip()])
     for number, line in enumerate(lines, 1):
         cells = line.split("\t")
-        is_row_quoted = len(cells) > 1 and all(map(is_quoted, cells))
+        is_row_quoted = (len(cells) > 1 or "," in line) and all(map(is_quoted, cells))
         yield number, unquoted(cells, are_all_quoted or is_row_quoted)
 
 

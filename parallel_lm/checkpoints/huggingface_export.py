@@ -14,6 +14,7 @@ from parallel_lm.checkpoints.loaded import LoadedModel
 from parallel_lm.checkpoints.loading import load_model
 from parallel_lm.errors import UserError
 from parallel_lm.files import Path, PathLike, absolute, read_versioned, write_versioned, write_whole
+from parallel_lm.progress import say
 from parallel_lm.tokens.huggingface import HuggingFaceTokenizer
 from parallel_lm.tokens.tokenizer import SentencePieceTokenizer
 
@@ -24,7 +25,9 @@ _WRITTEN = r"(config|tokenizer|tokenizer_config)\.json|model(-\d+)?\.safetensors
 def export_from(location: str, step: int | None, out: PathLike) -> None:
     if absolute(location) == absolute(out):
         raise UserError(f"{out}: is the model itself; choose another --out")
-    export(load_model(location, step=step), out)
+    export(model := load_model(location, step=step), out)
+    if model.run_config and model.run_config.translation.prompt == "tags":
+        say("This model translates by tags: give `eval` and `translate` translation.prompt=tags.")
 
 
 def export(model: LoadedModel, out: PathLike, file_bytes: int = 4 * 2**30) -> None:

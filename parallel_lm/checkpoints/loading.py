@@ -4,7 +4,7 @@ import os
 
 from parallel_lm import cluster
 from parallel_lm.checkpoints.loaded import LoadedModel
-from parallel_lm.checkpoints.run_folder import RUN_FILE, RunFolder
+from parallel_lm.checkpoints.run_folder import RunFolder
 from parallel_lm.config.model import DeviceConfig
 from parallel_lm.errors import UserError
 from parallel_lm.files import PathLike, fingerprint
@@ -22,8 +22,7 @@ def load_model(
     if not run.exists():
         from parallel_lm.checkpoints.huggingface import load_huggingface
 
-        if inside := sorted((run.path / "runs").glob(f"*/{RUN_FILE}")):
-            raise UserError(f"{location}: a study; name a run, such as {inside[0].parent}")
+        run.refuse_a_study()
         if step is not None:
             raise UserError(f"{location}: not a run folder, so it has no step {step}")
         return load_huggingface(os.fspath(location), layout)

@@ -22,6 +22,10 @@ class RunFolder:
     def exists(self) -> bool:
         return (self.path / RUN_FILE).exists()
 
+    def refuse_a_study(self) -> None:
+        if not self.exists() and (inside := sorted((self.path / "runs").glob(f"*/{RUN_FILE}"))):
+            raise UserError(f"{self.path}: a study; name a run, such as {inside[0].parent}")
+
     @functools.cached_property
     def record(self) -> dict[str, Any]:
         """`config`, and `data`: whatever else decides the batches."""

@@ -12,10 +12,12 @@ import typer
 from parallel_lm.allocator import reuse_freed_memory
 from parallel_lm.cli.stopping import stopping_on_ctrl_c
 from parallel_lm.errors import UserError
-from parallel_lm.printable import visible
 
 _COMMAND_MODULES = ("study", "corpus", "mixture", "training", "evaluation", "translation", "report")
-_RESUMING = ("demo", "study", "prepare", "train", "posttrain", "synthesize")
+_RESUMING = dict.fromkeys(
+    ["demo", "study", "prepare", "train", "posttrain", "synthesize"],
+    " The same command goes on from here.",
+) | {"eval": " The same command skips any results that were kept."}
 
 
 def build_app() -> typer.Typer:
@@ -37,9 +39,8 @@ def main() -> None:
     _report_faults_once()
     # A shell leaves the `~` of `--out=~/a` alone.
     words = [re.sub(r"^(--[\w-]+=)(~.*)", _at_home, word) for word in sys.argv[1:]]
-    resumes = "".join(words[:1]) in _RESUMING or any(w.startswith("--suite") for w in words)
     try:
-        with stopping_on_ctrl_c("Stopped." + " The same command goes on from here." * resumes):
+        with stopping_on_ctrl_c("Stopped." + _RESUMING.get("".join(words[:1]), "")):
             build_app()(words, prog_name="parallel-lm")
     except UserError as error:
         _fail(str(error))
@@ -67,5 +68,7 @@ def _report_faults_once() -> None:
 
 
 def _fail(message: str) -> None:
-    print(f"error: {visible(message)}", file=sys.stderr)
+    # Spells out even harmless unseen characters, since one may be the very mistake.
+    spelled = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message)
+    print(f"error: {spelled}", file=sys.stderr)
     sys.exit(2)

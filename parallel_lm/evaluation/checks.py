@@ -20,8 +20,7 @@ def check_suite(config: Config) -> None:
     task = None
     with working("Checking the benchmarks"):
         for task in suite_tasks(config):
-            if task.benchmark.task == "translation":
-                _check_language(task)
+            check_references(task)
     if task is None:
         raise UserError(
             f"{config.name}: no benchmark covers {', '.join(config.languages)}; "
@@ -29,9 +28,11 @@ def check_suite(config: Config) -> None:
         )
 
 
-def _check_language(task: Task) -> None:
+def check_references(task: Task) -> None:
     """Swapped or copied files would score without complaint."""
-    if not (can_identify(task.source) and can_identify(task.target)):
+    if task.benchmark.task != "translation" or not all(
+        map(can_identify, (task.source, task.target))
+    ):
         return
     references = [item.choices[0] for item in task.items[:_REFERENCES_TO_JUDGE]]
     if 2 * identify(references, [task.target, task.source]).count(task.source) > len(references):

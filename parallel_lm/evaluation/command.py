@@ -15,7 +15,7 @@ from parallel_lm.config import Config, load_config
 from parallel_lm.config.evaluation import Benchmark
 from parallel_lm.config.loading import changed
 from parallel_lm.errors import UserError
-from parallel_lm.evaluation.checks import check_suite
+from parallel_lm.evaluation.checks import check_references, check_suite
 from parallel_lm.evaluation.results import TaskResult
 from parallel_lm.evaluation.suite import evaluate, not_covered, score_task
 from parallel_lm.files import PathLike, is_remote, write_whole
@@ -61,6 +61,8 @@ def score_file(
             raise UserError(f"{override}: with --task, only devices.* and translation.* apply")
     config = _with_defaults_of(RunFolder(location), load_config("paper_benchmarks", overrides))
     tasks = list(benchmark_tasks(benchmark.task, benchmark, benchmark.languages))
+    for task in tasks:
+        check_references(task)
     if samples:
         _check_samples(samples, benchmark)
     model = load_model(location, step=step, devices=config.devices)

@@ -122,6 +122,12 @@ def _set_aside(folder: Path, name: str, old: TaskResult | None) -> None:
 def _set_aside_others(folder: Path, results: list[TaskResult]) -> None:
     """The report reads the whole folder, so a renamed or dropped benchmark must leave it."""
     current = {result.file_name for result in results}
-    for group in typing.get_args(Group):
-        for name in {path.name for path in folder.glob(result_file(group, "*", "*"))} - current:
-            _set_aside(folder, name, _load(folder / name))
+    patterns = (result_file(group, "*", "*") for group in typing.get_args(Group))
+    others = {path.name for pattern in patterns for path in folder.glob(pattern)} - current
+    for name in others:
+        _set_aside(folder, name, _load(folder / name))
+    if others:
+        say(
+            f"{len(others)} result(s) of another suite go to {folder / _SET_ASIDE}; "
+            "scoring that suite again brings them back"
+        )

@@ -32,7 +32,9 @@ def translate_standard_input(
     own = run.config.translation if run.exists() else ()
     config = load_config("paper", [*(f"translation.{k}={v}" for k, v in own), *overrides])
     translator = Translator(load_model(location, devices=config.devices), config.translation)
-    if run.exists() and (new := {source, target} - {languages.ENGLISH, *run.config.languages}):
+    # A translator or a branch also knows the languages of the model that it began as.
+    is_whole = run.exists() and "mixture" in run.record["data"] and not run.config.train.branch_from
+    if is_whole and (new := {source, target} - {languages.ENGLISH, *run.config.languages}):
         say(f"warning: {location} was not trained on {languages.name(min(new))}")
     _translate(translator, source, target)
 

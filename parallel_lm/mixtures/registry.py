@@ -8,6 +8,7 @@ import functools
 import importlib
 import itertools
 import math
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -152,17 +153,30 @@ def _schedule(mixture: seqio.Mixture | seqio.Task, config: Config) -> Schedule:
 def mixture_of(config: Config) -> seqio.Mixture | seqio.Task:
     """The Mixture that a config names, or the one that its shares describe."""
     _add_tasks(config.languages)
-    if module := config.mixture.module:
-        try:
-            importlib.import_module(module)
-        except ModuleNotFoundError as error:
-            raise UserError(f"mixture.module: {error}; add its folder to PYTHONPATH") from None
+    if config.mixture.module:
+        _import(config.mixture.module)
     if config.mixture.name:
         return lookup(config.mixture.name)
     name = "config_" + fingerprint(config.model_dump(mode="json", include={"mixture", "languages"}))
     if name not in seqio.MixtureRegistry.names():
         _add_mixture(name, config)
     return lookup(name)
+
+
+def _import(module: str) -> None:
+    if module.endswith(".py") or "/" in module:
+        raise UserError(f"mixture.module: {module} is a file; give its name as `import` takes it")
+    try:
+        importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise UserError(f"mixture.module: {error}; add its folder to PYTHONPATH") from None
+    except Exception as error:  # The user's own code.
+        frames = traceback.extract_tb(error.__traceback__)
+        places = [
+            f"{frame.filename}:{frame.lineno}" for frame in frames if frame.name == "<module>"
+        ]
+        place = places[0] if places else "mixture.module"
+        raise UserError(f"{place}: {type(error).__name__}: {error!s:.200}") from None
 
 
 def freeze(config: Config, store: Store | None) -> Schedule:

@@ -10,7 +10,7 @@ from parallel_lm.files import Path, PathLike, absolute
 from parallel_lm.progress import say
 from parallel_lm.study.world import materialize
 from parallel_lm.tokens.prepare import prepare
-from parallel_lm.tokens.recipe import overlap_warnings
+from parallel_lm.tokens.recipe import Recipe, overlap_warnings
 from parallel_lm.tokens.store import Store
 
 
@@ -36,6 +36,16 @@ def shared_corpus(config: Config, folder: PathLike) -> tuple[Config, Store]:
 
     cluster.join()
     return cluster.on_leader(lambda: open_corpus(config, folder)) or open_corpus(config, folder)
+
+
+def refuse_new_sources(config: Config, folder: Path) -> None:
+    """For a store that a run has trained on, which `prepare` would replace."""
+    recipe = None if config.corpus.stores else Recipe.load(folder)
+    if recipe and (added := sorted(config.corpus.sources.keys() - recipe.sources.keys())):
+        raise UserError(
+            f"{folder}: a run has trained on it without the source {added[0]}; "
+            "leave that out, or choose another --out"
+        )
 
 
 def with_stores(config: Config, folders: Sequence[PathLike]) -> Config:

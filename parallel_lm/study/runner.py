@@ -14,7 +14,7 @@ from parallel_lm.mixtures.tasks import task_shares
 from parallel_lm.model.sharding import make_layout
 from parallel_lm.model.weights import count_parameters
 from parallel_lm.progress import say
-from parallel_lm.study.corpus import shared_corpus, with_files, with_stores
+from parallel_lm.study.corpus import refuse_new_sources, shared_corpus, with_files, with_stores
 from parallel_lm.tokens.recipe import overlap_warnings
 from parallel_lm.tokens.store import Store
 from parallel_lm.training.pretrain import pretrain
@@ -27,6 +27,7 @@ def train_run(config: Config, out: PathLike) -> None:
     _check_devices(config)
     if (run := RunFolder(out)).exists():
         run.require_same(config)
+        refuse_new_sources(config, run.path / "corpus")
     config, store = shared_corpus(config, run.path / "corpus")
     pretrain(with_stores(config, store.folders), store, out)
 
@@ -44,6 +45,7 @@ def run_study(config: Config, out: PathLike) -> str | None:
     for arm, run in runs.items():
         if run.exists():
             run.require_same(_arm_config(config, *arm, run, ()))
+            refuse_new_sources(config, folder / "corpus")
     cluster.on_leader(lambda: with_files(config, folder / "corpus"))
     config = with_files(config, folder / "corpus")
     check_suite(config)

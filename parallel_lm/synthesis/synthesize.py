@@ -79,8 +79,13 @@ def _open_for(folder: Path, job: dict[str, Any]) -> None:
         if started.get(key) != value:
             raise UserError(
                 f"{folder}: was started with {key}={started.get(key)}, not {value}; "
-                "change it back, or remove the folder"
+                f"change it back, or {_starting_anew(folder)}"
             )
+
+
+def _starting_anew(folder: Path) -> str:
+    """Names only what a job writes, since its folder may hold more."""
+    return f"remove {JOB_FILE}, code_switched_*, synthetic_* and translated_* from {folder}"
 
 
 def _fill(stream: Stream, folder: Path, make: Callable[[int], Iterable[Made]]) -> Counts:
@@ -139,19 +144,20 @@ def _require_hope(stream: Stream, totals: Counts, out: Path) -> None:
     if is_judged and faulty > _MOST_FAULTY * totals["asked"]:
         raise UserError(
             f"{stream.name}: the translator failed on {faulty:,} of {totals['asked']:,} sentences "
-            f"(dropped: {drops}); remove {out}, and train it for longer or use another"
+            f"(dropped: {drops}); train it for longer or use another, and {_starting_anew(out)}"
         )
     possible = totals["tokens"] * stream.documents // totals["documents"]
     if exhausted or (totals["documents"] >= _ENOUGH_TO_JUDGE and 2 * possible < stream.need):
         too_short = 2 * totals["one_sentence"] > totals["documents"]
         raise UserError(
             f"{stream.name}: needs {stream.need:,} tokens, but the English corpus gives about "
-            f"{possible:,} (dropped: {drops}); remove {out}, and "
+            f"{possible:,} (dropped: {drops}); "
             + (
                 "join samples with synthesis.samples_per_document=4"
                 if too_short
                 else "add English text, or lower synthesis.volume so that the text repeats more"
             )
+            + f", and {_starting_anew(out)}"
         )
 
 

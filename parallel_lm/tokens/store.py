@@ -170,7 +170,8 @@ class Store:
     def require(self, kind: str, language: str) -> None:
         if not self.tokens(kind, language):
             codes = f"en,{language}" if kind in PAIR_KINDS else language
+            origin = "" if kind in ("text", "pairs") else f", origin: {kind}"
             raise UserError(
                 f"{self.folders[0]}: the corpus has no {kind!r} for {language}; add a source with "
-                f"`languages: {codes}`, or change the config's `languages` or shares"
+                f"`languages: {codes}{origin}`, or change the config's languages or shares"
             )

@@ -8,7 +8,7 @@ from parallel_lm.errors import UserError
 from parallel_lm.files import PathLike, is_remote
 from parallel_lm.mixtures.loader import batches_of, run_rows
 from parallel_lm.mixtures.schedule import Schedule
-from parallel_lm.progress import working
+from parallel_lm.progress import say, working
 from parallel_lm.tokens.store import Store
 from parallel_lm.training.loop import fit
 from parallel_lm.training.start import require_branchable
@@ -37,6 +37,10 @@ def pretrain(config: Config, store: Store, out: PathLike) -> None:
     if config.train.branch_from and not run.exists():
         require_branchable(config, RunFolder(config.train.branch_from), store.tokenizer.fingerprint)
     schedule = schedule_of(config, store, run)
+    if config.train.branch_step and not config.train.branch_from:
+        say("warning: train.branch_step does nothing without train.branch_from")
+    if empty := [n for n, stage in enumerate(schedule.stages, 1) if not stage["steps"]]:
+        say(f"warning: stage {empty[0]} gets no step; raise its portion or train.tokens")
     threads = _REMOTE_READ_THREADS if any(map(is_remote, store.folders)) else 1
     rows = run_rows(config, store, schedule)
     fit(

@@ -44,6 +44,8 @@ def new_state(config: Config, layout: Layout, weights: Weights | None = None) ->
 
 
 def require_branchable(config: Config, parent: RunFolder, tokenizer_fingerprint: str) -> None:
+    """Before the new run's folder is made, so that a mended command may use it."""
+    parent.refuse_a_study()
     theirs = (
         parent.config.model,
         parent.config.train.optimizer.name,
@@ -54,6 +56,19 @@ def require_branchable(config: Config, parent: RunFolder, tokenizer_fingerprint:
             f"train.branch_from: {parent.path} has another model, optimiser or tokenizer; "
             "use its own"
         )
+    saved = sorted(int(path.name) for path in parent.checkpoints.glob("*") if path.name.isdigit())
+    step = config.train.branch_step or max(saved, default=0)
+    if step not in saved:
+        raise UserError(f"train.branch_step: {parent.path} has checkpoints only of steps {saved}")
+    _require_steps_left(config, step)
+
+
+def _require_steps_left(config: Config, step: int) -> None:
+    if step >= config.steps:
+        raise UserError(
+            f"train.branch_from: step {step} leaves none of this run's {config.steps} steps; "
+            "raise train.tokens, or set an earlier train.branch_step"
+        )
 
 
 def _branch(config: Config, parent: RunFolder, abstract: State) -> tuple[int, State]:
@@ -62,10 +77,6 @@ def _branch(config: Config, parent: RunFolder, abstract: State) -> tuple[int, St
             state, _ = checkpoints.restore(step, abstract)
         else:
             step, state, _ = checkpoints.restore_newest(abstract)
-    if step >= config.steps:
-        raise UserError(
-            f"train.branch_from: step {step} leaves none of this run's {config.steps} steps; "
-            "raise train.tokens, or set an earlier train.branch_step"
-        )
+    _require_steps_left(config, step)
     say(f"Branching from step {step:,} of {parent.path}.")
     return step, state

@@ -112,3 +112,18 @@ def test_languages_follow_the_corpus_separately_for_text_and_pairs(store, overri
 def test_explicit_weights_replace_the_corpus(store):
     config = settings("mixture.language_weights={German: 3, ja: 1}")
     assert freeze(config, store).stages[0]["weights"]["text_de"] == pytest.approx(0.27)
+
+
+@pytest.mark.parametrize(
+    ("module", "code", "message"),
+    [
+        ("typo", "seqio.MixtureRegistry.add('x', [('standard_ger', 1)])", "typo.py:2: .*_ger"),
+        ("broken", "add(", "SyntaxError: .*broken.py, line 2"),
+        ("./half.py", "", "is a file"),
+    ],
+)
+def test_a_mistake_in_a_users_module_is_one_line(tmp_path, monkeypatch, module, code, message):
+    (tmp_path / f"{module}.py").write_text(f"import seqio\n{code}")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(UserError, match=message):
+        mixture_of(load_config("smoke", [f"mixture.module={module}", "mixture.name=x"]))

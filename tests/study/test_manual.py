@@ -43,6 +43,7 @@ def test_a_study_in_a_language_outside_the_papers(tmp_path, monkeypatch):
     assert "standard_sw" in outputs["mixture"].stdout
     assert outputs["translate"].stdout.count("\n") == len(world["test.en.txt"])
     assert (tmp_path / "exported/model.safetensors").exists()
+    assert "translation.prompt=tags" in outputs["export"].stderr
     report = tmp_path / "runs/swahili/report.md"
     assert "Swahili" in report.read_text() and "may overlap" not in report.read_text()
 

@@ -418,3 +418,11 @@ def test_the_command_refuses_a_folder_with_nothing_to_report(tmp_path):
     assert "holds no run" in commands.refusal("report", tmp_path)
     make_run(tmp_path, "standard", [])
     assert "no results at its last step" in commands.refusal("report", tmp_path)
+
+
+def test_a_run_in_a_studys_own_folder_hides_none_of_its_runs(tmp_path):
+    inner = make_run(tmp_path, "standard", results=little())
+    make_run(tmp_path / "other", "split", results=little())
+    outer = (tmp_path / "other/runs/split-seed0").rename(tmp_path / "study")
+    inner.path.parent.rename(outer / "runs")
+    assert report(outer)[1]["runs"].keys() == {"standard", "split"}

@@ -15,6 +15,8 @@ from parallel_lm.errors import UserError
 from parallel_lm.study.audit import audit_of
 from parallel_lm.study.report import write_report
 from parallel_lm.study.runner import run_study
+from parallel_lm.tokens.store import Store
+from parallel_lm.training.pretrain import pretrain
 from tests.commands import PARALLEL_LM, environment, refusal, run
 
 STAGES = (
@@ -95,6 +97,47 @@ def test_the_audit_of_a_run_counts_each_stage(study):
     first, second = (stage["parts"] for stage in json.loads(found)["stages"])
     assert first["english"]["share"] == 1
     assert second["parallel"]["share"] == pytest.approx(0.8, abs=0.0025)
+
+
+def test_a_new_source_leaves_the_corpus_of_finished_runs_alone(study, tmp_path):
+    (tmp_path / "more.de.txt").write_text("Die Kinder spielen heute im Garten.")
+    manifest = (study[0] / "corpus/manifest.json").read_bytes()
+    more = [f"corpus.sources.more.files={tmp_path}/more.de.txt"]
+    more += [f"corpus.tokenizer.path={study[0]}/corpus/tokenizer.model"]
+    with pytest.raises(UserError, match="without the source more"):
+        run_study(load_config("smoke", [STAGES, *more]), study[0])
+    assert (study[0] / "corpus/manifest.json").read_bytes() == manifest
+
+
+@pytest.mark.parametrize(
+    ("parent", "step", "message"),
+    [
+        ("runs/split-seed0", "null", "leaves none"),
+        ("runs/split-seed0", 7, "only of"),
+        ("", 7, "a study"),
+    ],
+)
+def test_a_wrong_branch_leaves_its_folder_free(study, tmp_path, parent, step, message):
+    branch = [f"train.branch_from={study[0] / parent}", f"train.branch_step={step}"]
+    with pytest.raises(UserError, match=message):
+        pretrain(load_config("smoke", branch), Store(study[0] / "corpus"), tmp_path)
+    assert not RunFolder(tmp_path).exists()
+
+
+def test_settings_that_do_nothing_are_named(study, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("parallel_lm.training.pretrain.fit", lambda *_, **__: None)
+    brief = STAGES.replace("portion: 0.2", "portion: 0.001").replace(
+        "portion: 0.8", "portion: 0.999"
+    )
+    config = load_config("smoke", [brief, "train.branch_step=3"])
+    pretrain(config, Store(study[0] / "corpus"), tmp_path)
+    said = capsys.readouterr().err
+    assert "stage 1 gets no step" in said and "branch_step does nothing" in said
+
+
+def test_translating_into_a_language_that_a_run_never_saw_is_warned_of(study):
+    model = study[0] / "runs" / "standard-seed0"
+    assert "not trained on Thai" in run("translate", model, "--from=en", "--to=th", stdin="").stderr
 
 
 def test_a_moved_study_is_reported_and_audited_and_is_no_model(study):

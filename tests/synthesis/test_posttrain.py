@@ -175,11 +175,11 @@ def test_a_stopped_translate_says_where_to_go_on(translator, tmp_path):
             "--from",
             "en",
             "--to",
-            "fr",
+            "de",
             "translation.batch=1",
         ]
         process = started(command, stdin=lines)
     assert len(list(itertools.islice(process.stdout, 4096))) == 4096
     time.sleep(0.5)
-    warning, *_, where, stopped = interrupted(process).splitlines()
-    assert "not trained on French" in warning and "tail -n +4097" in where and stopped == "Stopped."
+    *_, where, stopped = interrupted(process).splitlines()
+    assert "tail -n +4097" in where and stopped == "Stopped."

@@ -67,8 +67,10 @@ def find_runs(folders: Iterable[PathLike]) -> list[RunFolder]:
     for folder in map(Path, folders):
         if not folder.is_dir():
             raise UserError(f"{folder}: no such folder; name the --out of a study or of a run")
-        parent = folder / "runs" if (folder / "runs").is_dir() else folder
-        inside = [folder] if RunFolder(folder).exists() else sorted(parent.iterdir())
+        if (folder / "runs").is_dir():
+            inside = [folder, *sorted((folder / "runs").iterdir())]
+        else:
+            inside = [folder] if RunFolder(folder).exists() else sorted(folder.iterdir())
         runs = [run for run in map(RunFolder, inside) if run.path.is_dir() and run.exists()]
         if not runs:
             raise UserError(f"{folder}: holds no run; name the --out of a study or of a run")

@@ -1,6 +1,8 @@
-"""Keeps freed memory in the process."""
+"""How the process manages its memory."""
 
+import atexit
 import ctypes
+import gc
 import platform
 
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # From malloc.h.
@@ -12,3 +14,10 @@ def reuse_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for option, value in ((_TRIM_THRESHOLD, 2**31 - 1), (_MMAP_MAX, 0), (_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(option, value)
+
+
+def collect_garbage_seldom() -> None:
+    """Imports and tracing make millions of objects that stay. Going through them again and again,
+    and once more at exit, would cost every command seconds."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)

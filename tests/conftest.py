@@ -7,7 +7,10 @@ import pytest
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "8"
 
-import parallel_lm  # noqa: F401  Sets the guards against metadata servers.
+# Importing the package sets the guards against metadata servers.
+from parallel_lm.allocator import collect_garbage_seldom
+
+collect_garbage_seldom()
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from parallel_lm.allocator import reuse_freed_memory
+from parallel_lm.allocator import collect_garbage_seldom, reuse_freed_memory
 from parallel_lm.cli.stopping import stopping_on_ctrl_c
 from parallel_lm.errors import UserError
 
@@ -36,6 +36,7 @@ def build_app() -> typer.Typer:
 
 def main() -> None:
     reuse_freed_memory()
+    collect_garbage_seldom()
     _report_faults_once()
     # A shell leaves the `~` of `--out=~/a` alone.
     words = [re.sub(r"^(--[\w-]+=)(~.*)", _at_home, word) for word in sys.argv[1:]]

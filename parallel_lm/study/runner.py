@@ -1,5 +1,6 @@
 """Runs a study's steps in order. Each step knows how to skip what it has already done."""
 
+import gc
 import itertools
 from collections.abc import Sequence
 
@@ -65,6 +66,7 @@ def run_study(config: Config, out: PathLike) -> str | None:
         if protocol == "synthetic":
             workshop = folder / "synthesis" / f"seed{seed}"
             store = recipe.synthetic_corpus(run_config, real, runs["standard", seed].path, workshop)
+        gc.collect()  # An earlier model that a cycle still holds would take room on the devices.
         pretrain(with_stores(run_config, store.folders), store, run.path)
         _score(run_config, run)
     paths, warnings = [run.path for run in runs.values()], overlap_warnings(config, real.folders)

@@ -76,9 +76,15 @@ class RunFolder:
         return self.path / "results" / str(step)
 
     def scored_steps(self) -> list[int]:
-        results = self.path / "results"
-        names = [folder.name for folder in results.iterdir()] if results.exists() else []
-        return sorted(int(name) for name in names if name.isdigit())
+        return _steps_in(self.path / "results")
+
+    def saved_steps(self) -> list[int]:
+        return _steps_in(self.checkpoints)
+
+
+def _steps_in(folder: Path) -> list[int]:
+    names = [path.name for path in folder.iterdir()] if folder.exists() else []
+    return sorted(int(name) for name in names if name.isdigit())
 
 
 def _deciding(config: Config) -> dict[str, Any]:

@@ -13,6 +13,7 @@ import pydantic
 import yaml
 
 from parallel_lm.config.base import Section
+from parallel_lm.config.evaluation import LANGUAGE_FIELD
 from parallel_lm.config.schema import Config
 from parallel_lm.errors import UserError, suggestion
 from parallel_lm.files import Path, PathLike, expand_home, is_remote
@@ -91,7 +92,8 @@ def _read_override(text: str) -> _Layer:
         raise UserError(f"{text}: write an override as key=value, such as train.tokens=12M")
     place = f"override {dotted}"
     # Anything but a list or a mapping is taken as typed, so that a path may hold `#` or `: `.
-    structured = re.fullmatch(r"(?s)\[.*|\{(?!lang\}).*|null|", written)
+    is_collection = written.startswith(("[", "{")) and not written.startswith(LANGUAGE_FIELD)
+    structured = is_collection or written in ("", "null")
     value: Any = _parse(written, place, key, {}) if structured else written
     for part in reversed(key):
         value = {part: value}

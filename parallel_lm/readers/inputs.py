@@ -10,12 +10,13 @@ import fsspec
 
 from parallel_lm.config.corpus import Source
 from parallel_lm.errors import UserError
-from parallel_lm.files import expand_home, fingerprint, is_remote, local_matches, missing
+from parallel_lm.files import fingerprint, is_remote, local_matches, missing
 from parallel_lm.languages import ENGLISH
 from parallel_lm.progress import say
 from parallel_lm.readers import tfds
 from parallel_lm.readers.lines import (
     damaged,
+    mostly_tabbed,
     open_bytes,
     plain_name,
     split_archive,
@@ -78,7 +79,7 @@ def _matches(pattern: str) -> list[str]:
         paths = [filesystem.unstrip_protocol(p) for p, info in found if info["type"] == "file"]
         paths = paths or [pattern] * bool(split_archive(pattern)[1])
     else:
-        local = str(pathlib.Path(expand_home(pattern)).absolute())
+        local = str(pathlib.Path(pattern).absolute())
         if pathlib.Path(local).is_dir():
             raise UserError(f"{pattern}: a folder; name its files, such as {pattern.rstrip('/')}/*")
         if pathlib.Path(split_archive(local)[0]).exists():
@@ -173,7 +174,7 @@ def _has_tabs(path: str) -> bool:
         raise UserError(f"{path}: a pipe; save it to a file, or set `columns`, such as text")
     with contextlib.closing(unchecked_lines(path)) as lines:
         head = [line for line in itertools.islice(lines, 50) if line.strip()]
-    return sum("\t" in line.strip() for line in head) > len(head) / 2
+    return mostly_tabbed(head)
 
 
 def _plain_text(path: str, codes: tuple[str, ...]) -> Input:

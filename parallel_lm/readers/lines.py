@@ -9,7 +9,7 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import IO, Any
 
 import fsspec
@@ -80,6 +80,11 @@ def is_text(text: str) -> bool:
         return b"\0" not in text.encode()
     except UnicodeEncodeError:
         return False
+
+
+def mostly_tabbed(lines: Sequence[str]) -> bool:
+    """Whether the lines are a table's. A tab at either end of one is only an indent."""
+    return 2 * sum("\t" in line.strip() for line in lines) > len(lines)
 
 
 def unchecked_lines(path: PathLike) -> Generator[str, None, None]:

@@ -15,11 +15,11 @@ def is_quoted(cell: str) -> bool:
 
 
 def quotes_every_text(lines: Sequence[str]) -> bool:
-    """Judges a file by its first lines. The very first may be a bare header."""
-    texts = [
-        cell for line in lines[1:] for cell in line.split("\t") if not _NO_TEXT.fullmatch(cell)
-    ]
-    return len(lines) >= _FEWEST_QUOTED_ROWS and bool(texts) and all(map(is_quoted, texts))
+    """The first line may be a bare header."""
+    cells = (cell for line in lines[1:] for cell in line.split("\t"))
+    texts = (cell for cell in cells if not _NO_TEXT.fullmatch(cell))
+    has_one = len(lines) >= _FEWEST_QUOTED_ROWS and is_quoted(next(texts, ""))
+    return has_one and all(map(is_quoted, texts))
 
 
 def unquoted(cells: list[str], are_all_quoted: bool) -> list[str]:

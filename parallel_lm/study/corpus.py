@@ -7,10 +7,9 @@ from parallel_lm.config import Config
 from parallel_lm.config.loading import changed
 from parallel_lm.errors import UserError
 from parallel_lm.files import Path, PathLike, absolute
-from parallel_lm.progress import say
 from parallel_lm.study.world import materialize
-from parallel_lm.tokens.prepare import prepare
-from parallel_lm.tokens.recipe import Recipe, overlap_warnings
+from parallel_lm.tokens.prepare import open_stores, prepare
+from parallel_lm.tokens.recipe import Recipe
 from parallel_lm.tokens.store import Store
 
 
@@ -22,9 +21,7 @@ def with_files(config: Config, folder: PathLike) -> Config:
 def open_corpus(config: Config, folder: PathLike) -> tuple[Config, Store]:
     config = with_files(config, folder)
     if config.corpus.stores:
-        for warning in overlap_warnings(config, config.corpus.stores):
-            say(f"warning: {warning}")
-        return config, Store(*config.corpus.stores)
+        return config, open_stores(config, *config.corpus.stores)
     if not config.corpus.sources:
         raise UserError(f"{config.name}: has no corpus; set corpus.sources or corpus.stores")
     return config, prepare(config, folder)

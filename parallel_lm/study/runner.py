@@ -46,7 +46,8 @@ def run_study(config: Config, out: PathLike) -> str | None:
     for arm, run in runs.items():
         if run.exists():
             run.require_same(_arm_config(config, *arm, run, ()))
-            refuse_new_sources(config, folder / "corpus")
+    if any(run.exists() for run in runs.values()):
+        refuse_new_sources(config, folder / "corpus")
     cluster.on_leader(lambda: with_files(config, folder / "corpus"))
     config = with_files(config, folder / "corpus")
     check_suite(config)

@@ -46,7 +46,7 @@ class Stream:
         """The shards together use each English sample once, in a seeded order."""
         numbers = range(self.documents)[shard * self._per_shard :][: self._per_shard]
         samples = [self._samples(number) for number in numbers]
-        texts = [documents.sentences_of([self._text(index) for index in own]) for own in samples]
+        texts = list(map(self._sentences, samples))
         chosen = [self._to_translate(*both) for both in zip(texts, numbers, strict=True)]
         sources = [text[at].text for text, own in zip(texts, chosen, strict=True) for at in own]
         outputs = translator(sources, ENGLISH, self.language)
@@ -75,7 +75,7 @@ class Stream:
     def has_single_sentences(self) -> bool:
         """Whether most documents are one sentence, in which the language cannot switch."""
         samples = map(self._samples, range(min(self.documents, _DOCUMENTS_TO_JUDGE)))
-        texts = [documents.sentences_of([self._text(index) for index in own]) for own in samples]
+        texts = list(map(self._sentences, samples))
         return 2 * sum(len(documents.with_words(text)) < 2 for text in texts) > len(texts)
 
     def _samples(self, document: int) -> list[int]:
@@ -83,8 +83,9 @@ class Stream:
         positions = range(total)[document * self._group :][: self._group]
         return [shuffled(position, total, self._seed) for position in positions]
 
-    def _text(self, sample: int) -> str:
-        return self._store.tokenizer.decode(self._english.document(sample).tolist())
+    def _sentences(self, samples: list[int]) -> list[Sentence]:
+        decode, stored = self._store.tokenizer.decode, self._english.document
+        return documents.sentences_of([decode(stored(sample).tolist()) for sample in samples])
 
     def _tokens(self, text: str) -> int:
         return len(self._store.tokenizer.encode(text))

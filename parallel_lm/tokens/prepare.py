@@ -44,7 +44,7 @@ def prepare(config: Config, out: PathLike) -> Store:
             _spare_a_foreign_tokenizer(folder, kept)
         is_finished = old is not None and old.is_finished(folder)
         if old and is_finished and old.files == files:
-            return _opened(config, out)
+            return open_stores(config, out)
         with open_engine(config.corpus, size) as engine:
             rules = _rules(config, folder / CACHE_FOLDER / "benchmarks")
             cache = folder / CACHE_FOLDER / fingerprint(_CACHE_VERSION, repr(rules))
@@ -54,7 +54,7 @@ def prepare(config: Config, out: PathLike) -> Store:
                 old.check_sources(digests, folder)
             if old and is_finished and old.sources == digests:  # Copied or touched, not changed.
                 dataclasses.replace(old, files=files).save(folder)
-                return _opened(config, out)
+                return open_stores(config, out)
             if old and (added := sorted(digests.keys() - old.sources.keys())):
                 say(f"Adding {', '.join(added)} to {folder}; runs on its old store cannot resume")
             recipe = _write_store(config, pipeline, kept, digests, files, folder)
@@ -151,10 +151,10 @@ def _rules(config: Config, folder: Path) -> Rules:
     return Rules(config.languages, tuple(f for f in filters if index or f != "benchmark"), index)
 
 
-def _opened(config: Config, out: PathLike) -> Store:
-    for warning in overlap_warnings(config, [out]):
+def open_stores(config: Config, *folders: PathLike) -> Store:
+    for warning in overlap_warnings(config, folders):
         say(f"warning: {warning}")
-    return Store(out)
+    return Store(*folders)
 
 
 def _require_languages(config: Config, found: Collection[str], account: Account) -> None:

@@ -56,7 +56,7 @@ def require_branchable(config: Config, parent: RunFolder, tokenizer_fingerprint:
             f"train.branch_from: {parent.path} has another model, optimiser or tokenizer; "
             "use its own"
         )
-    saved = sorted(int(path.name) for path in parent.checkpoints.glob("*") if path.name.isdigit())
+    saved = parent.saved_steps()
     step = config.train.branch_step or max(saved, default=0)
     if step not in saved:
         raise UserError(f"train.branch_step: {parent.path} has checkpoints only of steps {saved}")

@@ -10,7 +10,14 @@ import pyarrow
 
 from parallel_lm import languages
 from parallel_lm.errors import UserError
-from parallel_lm.readers.lines import damaged, is_text, open_bytes, plain_name, read_lines
+from parallel_lm.readers.lines import (
+    damaged,
+    is_text,
+    mostly_tabbed,
+    open_bytes,
+    plain_name,
+    read_lines,
+)
 from parallel_lm.readers.quotes import is_quoted, quotes_every_text, unquoted
 
 MAX_CHARACTERS = 2**29
@@ -93,7 +100,7 @@ def _lines(path: str) -> Iterator[str]:
 
 def _plain_lines(path: str) -> Iterator[tuple[int, Any]]:
     lines = list(_lines(path))
-    if 2 * sum("\t" in line.strip() for line in lines) > len(lines):
+    if mostly_tabbed(lines):
         raise UserError(f"{path}:1: has tab-separated columns; name it NAME.tsv, with a header")
     return ((number, {"text": line}) for number, line in enumerate(lines, 1))
 

@@ -11,7 +11,7 @@ import pathlib
 import subprocess
 import sys
 
-from parallel_lm.allocator import reuse_freed_memory
+from parallel_lm.runtime.allocator import reuse_freed_memory
 
 HERE = pathlib.Path(__file__).parent
 RESULTS = HERE.parent / "bench.json"

@@ -22,14 +22,14 @@ import time
 import zipfile
 
 from parallel_lm import languages
-from parallel_lm.allocator import reuse_freed_memory
 from parallel_lm.config.corpus import CorpusConfig, Source
-from parallel_lm.corpus.account import Account
 from parallel_lm.corpus.cleaning import Rules
 from parallel_lm.corpus.engine import open_engine
 from parallel_lm.corpus.filters import FILTERS
 from parallel_lm.corpus.pipeline import Pipeline, plan_reading
-from parallel_lm.files import Path
+from parallel_lm.corpus.statistics import CleaningStatistics
+from parallel_lm.runtime.allocator import reuse_freed_memory
+from parallel_lm.runtime.files import Path
 
 ROUNDS = 3
 PAPER_TOKENS = 300e9
@@ -92,7 +92,7 @@ def clean(inputs: str, out: str) -> None:
         rules = Rules(("de",), (*FILTERS, "duplicate"), "")
         pipeline = Pipeline(settings, rules, engine, Path(out), Path(out) / "scratch")
         pipeline.read(reads)
-        rows = [row for part in pipeline.clean() for row in part.read(Account())]
+        rows = [row for part in pipeline.clean() for row in part.read(CleaningStatistics())]
     for code, column in (("en", 1), ("de", 2)):
         (Path(out) / f"kept.{code}").write_text("".join(f"{row[column]}\n" for row in rows))
     print(json.dumps([time.perf_counter() - began[0], time.process_time() - began[1]]))

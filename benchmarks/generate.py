@@ -59,8 +59,8 @@ def peer(folder: str, job: dict[str, Any]) -> dict[str, Any]:
 
 def prompts_for(tokenizer: Any) -> list[list[int]]:
     """One to three sentences of the demo's grammar, to be put into English."""
+    from parallel_lm.demo.grammar import Grammar
     from parallel_lm.inference.prompts import Prompts
-    from parallel_lm.study.world.grammar import Grammar
 
     rng = random.Random(0)
     grammar, prompts = Grammar(rng), Prompts(tokenizer, "names", "de", "en")
@@ -123,7 +123,7 @@ if __name__ == "__main__":
     if sys.argv[1] == "--peer":
         print(json.dumps(peer(sys.argv[2], json.load(sys.stdin))))
     else:
-        from parallel_lm.allocator import reuse_freed_memory
+        from parallel_lm.runtime.allocator import reuse_freed_memory
 
         reuse_freed_memory()
         print(json.dumps(measure(sys.argv[1]), indent=1))

@@ -13,10 +13,10 @@ import subprocess
 import sys
 import tempfile
 
-from parallel_lm import cluster
 from parallel_lm.config import load_config
+from parallel_lm.runtime import cluster
 from parallel_lm.training.collectives import collectives
-from parallel_lm.training.plan import compile_step
+from parallel_lm.training.tpu_plan import compile_step
 
 TPU = "v5e-256"
 MAXTEXT_SETTINGS = {

@@ -9,10 +9,10 @@ import tracemalloc
 
 from benchmarks.load import write_corpus
 from benchmarks.train import our_step, seconds_per_step, settings
-from parallel_lm.allocator import reuse_freed_memory
 from parallel_lm.config import load_config
 from parallel_lm.mixtures.loader import batches_of, run_rows
 from parallel_lm.model.sharding import make_layout
+from parallel_lm.runtime.allocator import reuse_freed_memory
 from parallel_lm.tokens.store import Store
 from parallel_lm.training.step import abstract_batch, abstract_state, make_step
 

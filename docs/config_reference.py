@@ -24,6 +24,7 @@ INTRODUCTION = """\
 - A list may be written `de,ja`, but one of paths needs brackets: `[a.txt, b.txt]`.
 - A config is at most 1 MiB, 100,000 values and 16 levels deep.
 """
+FIRST = ("Top level", "corpus")
 
 
 def choices(annotation: object) -> list[str]:
@@ -53,7 +54,7 @@ def rows(section: type[Section], prefix: str) -> Iterator[tuple[str, str]]:
 
 def page() -> str:
     lines, last = [INTRODUCTION.rstrip()], None
-    for heading, row in rows(Config, ""):
+    for heading, row in sorted(rows(Config, ""), key=lambda row: row[0] not in FIRST):
         if heading != last:
             lines += ["", f"## {heading}", "", "| Key | Default | Meaning |", "|---|---|---|"]
         lines.append(row)

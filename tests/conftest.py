@@ -8,7 +8,7 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "8"
 
 # Importing the package sets the guards against metadata servers.
-from parallel_lm.allocator import collect_garbage_seldom
+from parallel_lm.runtime.allocator import collect_garbage_seldom
 
 collect_garbage_seldom()
 

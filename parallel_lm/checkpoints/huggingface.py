@@ -13,10 +13,10 @@ import xxhash
 from parallel_lm.checkpoints import huggingface_layout as theirs
 from parallel_lm.checkpoints.loaded import LoadedModel
 from parallel_lm.errors import UserError
-from parallel_lm.files import Path
 from parallel_lm.model.sharding import Layout
 from parallel_lm.model.weights import abstract_weights
 from parallel_lm.readers.hub import download
+from parallel_lm.runtime.files import Path
 from parallel_lm.tokens.huggingface import SETTINGS_JSON, TOKENIZER_JSON, HuggingFaceTokenizer
 
 _TYPES = {"F32": np.float32, "F16": np.float16, "BF16": jnp.bfloat16}

@@ -8,13 +8,20 @@ import jax
 import numpy as np
 import safetensors.numpy
 
-from parallel_lm import cluster
 from parallel_lm.checkpoints import huggingface_layout as theirs
 from parallel_lm.checkpoints.loaded import LoadedModel
 from parallel_lm.checkpoints.loading import load_model
 from parallel_lm.errors import UserError
-from parallel_lm.files import Path, PathLike, absolute, read_versioned, write_versioned, write_whole
-from parallel_lm.progress import say
+from parallel_lm.runtime import cluster
+from parallel_lm.runtime.files import (
+    Path,
+    PathLike,
+    absolute,
+    read_versioned,
+    write_versioned,
+    write_whole,
+)
+from parallel_lm.runtime.progress import say
 from parallel_lm.tokens.huggingface import HuggingFaceTokenizer
 from parallel_lm.tokens.tokenizer import SentencePieceTokenizer
 

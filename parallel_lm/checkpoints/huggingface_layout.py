@@ -7,7 +7,7 @@ import pydantic
 
 from parallel_lm.config.model import ModelConfig
 from parallel_lm.errors import UserError
-from parallel_lm.files import PathLike
+from parallel_lm.runtime.files import PathLike
 from parallel_lm.tokens.tokenizer import Tokenizer
 
 CONFIG_FILE, WEIGHTS_FILE = "config.json", "model.safetensors"

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from parallel_lm.config import Config
+from parallel_lm.config.components import RunConfig
 from parallel_lm.config.model import ModelConfig
 from parallel_lm.model.sharding import Layout
 from parallel_lm.model.weights import Weights
@@ -18,5 +18,5 @@ class LoadedModel:
     layout: Layout
     fingerprint: str
     """Changes whenever the weights do, so that stored results can tell if they are outdated."""
-    run_config: Config | None = None
+    run_config: RunConfig | None = None
     step: int | None = None

@@ -2,14 +2,14 @@
 
 import os
 
-from parallel_lm import cluster
 from parallel_lm.checkpoints.loaded import LoadedModel
 from parallel_lm.checkpoints.run_folder import RunFolder
 from parallel_lm.config.model import DeviceConfig
 from parallel_lm.errors import UserError
-from parallel_lm.files import PathLike, fingerprint
 from parallel_lm.model.sharding import make_layout
 from parallel_lm.model.weights import abstract_weights
+from parallel_lm.runtime import cluster
+from parallel_lm.runtime.files import PathLike, fingerprint
 
 
 def load_model(

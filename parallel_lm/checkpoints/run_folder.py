@@ -4,9 +4,10 @@ import functools
 import json
 from typing import Any
 
-from parallel_lm.config import Config
+from parallel_lm.config.base import flattened
+from parallel_lm.config.components import RunConfig
 from parallel_lm.errors import UserError
-from parallel_lm.files import Path, PathLike, absolute, read_versioned, write_versioned
+from parallel_lm.runtime.files import Path, PathLike, absolute, read_versioned, write_versioned
 from parallel_lm.tokens.tokenizer import TOKENIZER_FILE, SentencePieceTokenizer, Tokenizer
 
 RUN_FILE = "run.json"
@@ -32,8 +33,13 @@ class RunFolder:
         return read_versioned(self.path / RUN_FILE, _FORMAT, _VERSION)
 
     @functools.cached_property
-    def config(self) -> Config:
-        return Config.model_validate(self.record["config"])
+    def config(self) -> RunConfig:
+        stored = self.record["config"]
+        return RunConfig(**{key: stored[key] for key in RunConfig.model_fields if key in stored})
+
+    def section(self, name: str) -> dict[str, Any]:
+        """A section of the stored config that the trainer does not use, such as `corpus`."""
+        return self.record["config"].get(name, {})
 
     def tokenizer(self) -> Tokenizer:
         if (self.path / TOKENIZER_FILE).exists():
@@ -42,11 +48,14 @@ class RunFolder:
 
         return HuggingFaceTokenizer.load(self.path / "tokenizer.json")
 
-    def open_for(self, config: Config, tokenizer: Tokenizer, data: dict[str, Any]) -> None:
-        """Starts a new run, or checks that these settings and data continue the one here."""
+    def open_for(
+        self, config: RunConfig, tokenizer: Tokenizer, data: dict[str, Any], origin: dict[str, Any]
+    ) -> None:
+        """Starts a new run, or checks that these settings and data continue the one here.
+        `origin` holds the config's other sections, which are stored for the record."""
         if not self.exists():
             tokenizer.save(self.path)
-            content = {"config": config.model_dump(mode="json"), "data": data}
+            content = {"config": origin | config.model_dump(mode="json"), "data": data}
             write_versioned(self.path / RUN_FILE, _FORMAT, _VERSION, content)
         self.require_same(config)
         for key, value in json.loads(json.dumps(data)).items():
@@ -56,7 +65,7 @@ class RunFolder:
                     "go back to that one, or choose another --out"
                 )
 
-    def require_same(self, config: Config) -> None:
+    def require_same(self, config: RunConfig) -> None:
         """Refuses settings that would train other weights than the folder's own."""
         before, now = _deciding(self.config), _deciding(config)
         for key in sorted(before.keys() | now.keys()):
@@ -87,14 +96,6 @@ def _steps_in(folder: Path) -> list[int]:
     return sorted(int(name) for name in names if name.isdigit())
 
 
-def _deciding(config: Config) -> dict[str, Any]:
+def _deciding(config: RunConfig) -> dict[str, Any]:
     sections = {"seed", "languages", "mixture", "model", "train"}
-    return _flattened(config.model_dump(mode="json", include=sections))
-
-
-def _flattened(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for name, value in values.items():
-        nested = isinstance(value, dict)
-        flat |= _flattened(value, f"{prefix}{name}.") if nested else {prefix + name: value}
-    return flat
+    return flattened(config.model_dump(mode="json", include=sections))

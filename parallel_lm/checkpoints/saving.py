@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import orbax.checkpoint as ocp
 from orbax.checkpoint import checkpoint_managers as policies
 
-from parallel_lm import cluster
 from parallel_lm.checkpoints.run_folder import RunFolder
 from parallel_lm.errors import UserError
-from parallel_lm.progress import say
+from parallel_lm.runtime import cluster
+from parallel_lm.runtime.progress import say
 
 Items = dict[str, Any]  # "weights", and for a trainer "optimizer": each a tree of arrays.
 

@@ -9,9 +9,9 @@ import sys
 
 import typer
 
-from parallel_lm.allocator import collect_garbage_seldom, reuse_freed_memory
 from parallel_lm.cli.stopping import stopping_on_ctrl_c
 from parallel_lm.errors import UserError
+from parallel_lm.runtime.allocator import collect_garbage_seldom, reuse_freed_memory
 
 _COMMAND_MODULES = ("study", "corpus", "mixture", "training", "evaluation", "translation", "report")
 _RESUMING = dict.fromkeys(

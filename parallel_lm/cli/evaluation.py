@@ -58,15 +58,18 @@ def evaluate(
         raise UserError("say what to score: --suite CONFIG, or --task NAME with --data FILE")
     if out and not suite:
         raise UserError("--out keeps the results of a --suite; for one task, use --samples FILE")
-    from parallel_lm import cluster
-    from parallel_lm.evaluation import command, summary
+    from parallel_lm.cli.model_settings import config_for, inference_config
+    from parallel_lm.evaluation import single_file, summary
+    from parallel_lm.runtime import cluster
+    from parallel_lm.study.runner import score_suite
 
     if suite:
-        from parallel_lm.study.world import materialize
-
-        results = command.score_suite(model, step, suite, overrides or (), out, materialize)
+        results = score_suite(config_for(model, suite, overrides or ()), model, step, out)
     else:
-        results = command.score_file(model, step, given, overrides or (), samples)
+        config = inference_config(model, overrides or ())
+        results = single_file.score_file(
+            model, step, given, config.translation, config.devices, samples
+        )
     if cluster.is_leader():
         print(summary.as_json(results) if as_json else summary.as_table(results))
 

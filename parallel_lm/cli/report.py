@@ -18,6 +18,6 @@ def report(
     ] = None,
 ) -> None:
     """Compare finished runs, with an interval for every difference."""
-    from parallel_lm.study.report import write_report
+    from parallel_lm.report import write_report
 
     print(write_report(folders, out))

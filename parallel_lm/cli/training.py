@@ -35,7 +35,8 @@ def plan(
     from parallel_lm.config import load_config
 
     settings = load_config(config, overrides or ())
-    from parallel_lm.training.plan import describe, make_plan
+    from parallel_lm.config.components import RunConfig
+    from parallel_lm.training.tpu_plan import describe, make_plan
 
-    result = make_plan(settings, tpu, slices, mfu)
+    result = make_plan(RunConfig.of(settings), tpu, slices, mfu)
     print(json.dumps(result, indent=1) if as_json else describe(result))

@@ -21,9 +21,11 @@ def translate(
     """Translate standard input to standard output, line by line.
 
     The keys under `translation` and `devices` can be changed."""
+    from parallel_lm.cli.model_settings import inference_config
     from parallel_lm.inference.console import translate_standard_input
 
-    translate_standard_input(model, source, target, overrides or ())
+    config = inference_config(model, overrides or ())
+    translate_standard_input(model, source, target, config.translation, config.devices)
 
 
 @commands.command(
@@ -40,7 +42,7 @@ def posttrain(
     from parallel_lm.config import load_config
 
     settings = load_config(config, overrides or ())
-    from parallel_lm.study.recipe import make_translator
+    from parallel_lm.study.synthesis import make_translator
 
     print(make_translator(settings, base, out))
 
@@ -58,6 +60,6 @@ def synthesize(
     from parallel_lm.config import load_config
 
     settings = load_config(config, overrides or ())
-    from parallel_lm.study.recipe import make_text
+    from parallel_lm.study.synthesis import make_text
 
     print(make_text(settings, translator, out))

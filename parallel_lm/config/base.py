@@ -1,12 +1,12 @@
 """What every section of a config shares."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import pydantic
 
 from parallel_lm import languages
 from parallel_lm.errors import UserError
-from parallel_lm.files import expand_home
+from parallel_lm.runtime.files import expand_home
 
 
 class Section(pydantic.BaseModel):
@@ -18,6 +18,19 @@ class Section(pydantic.BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,
     )
+
+    def replace(self, **fields: Any) -> Self:
+        """A copy with other values in some fields, which are not checked."""
+        return self.model_copy(update=fields)
+
+
+def flattened(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings, by their dotted keys."""
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        nested = isinstance(value, dict)
+        flat |= flattened(value, f"{prefix}{name}.") if nested else {prefix + name: value}
+    return flat
 
 
 def _language(spelling: str) -> str:

@@ -16,7 +16,7 @@ from parallel_lm.config.base import Section
 from parallel_lm.config.evaluation import LANGUAGE_FIELD
 from parallel_lm.config.schema import Config
 from parallel_lm.errors import UserError, suggestion
-from parallel_lm.files import Path, PathLike, expand_home, is_remote
+from parallel_lm.runtime.files import Path, PathLike, expand_home, is_remote
 
 MAX_BYTES = 2**20
 MAX_VALUES = 100_000

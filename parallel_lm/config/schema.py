@@ -1,22 +1,15 @@
 """A whole config: one run, and the study that repeats it under several protocols."""
 
-import math
 from typing import Annotated, Self
 
 import pydantic
-from pydantic import NonNegativeInt
 
-from parallel_lm.config.base import CommaSeparated, Language, Section
+from parallel_lm.config.base import CommaSeparated, Section
+from parallel_lm.config.components import Seed, TranslatorConfig
 from parallel_lm.config.corpus import CorpusConfig
-from parallel_lm.config.evaluation import EvaluationConfig
-from parallel_lm.config.mixture import MixtureConfig, Protocol, Shares
-from parallel_lm.config.model import DeviceConfig, ModelConfig
-from parallel_lm.config.synthesis import PosttrainConfig, SynthesisConfig
-from parallel_lm.config.training import CheckpointConfig, MonitorConfig, TrainConfig
-from parallel_lm.config.translation import TranslationConfig
-from parallel_lm.languages import ENGLISH, NON_ENGLISH
-
-Seed = Annotated[NonNegativeInt, pydantic.Field(lt=2**31)]
+from parallel_lm.config.mixture import Protocol
+from parallel_lm.config.synthesis import SynthesisConfig
+from parallel_lm.languages import ENGLISH
 
 
 class StudyConfig(Section):
@@ -29,35 +22,10 @@ class StudyConfig(Section):
     """Repeat every run with each of these; only `seed` if empty."""
 
 
-class Config(Section):
-    name: str = "run"
-    """Shown in reports."""
-    seed: Seed = 0
-    """Decides the initial weights, the pool of pairs and the order of the data."""
-    languages: Annotated[tuple[Language, ...], CommaSeparated] = NON_ENGLISH
-    """The languages besides English."""
+class Config(TranslatorConfig):
     corpus: CorpusConfig = CorpusConfig()
-    mixture: MixtureConfig = MixtureConfig(
-        shares=Shares(english=0.5, non_english=0.36, parallel=0.14)
-    )
-    model: ModelConfig = ModelConfig()
-    train: TrainConfig = TrainConfig()
-    devices: DeviceConfig = DeviceConfig()
-    checkpoints: CheckpointConfig = CheckpointConfig()
-    monitor: MonitorConfig = MonitorConfig()
-    translation: TranslationConfig = TranslationConfig()
-    evaluation: EvaluationConfig = EvaluationConfig()
-    posttrain: PosttrainConfig = PosttrainConfig()
     synthesis: SynthesisConfig = SynthesisConfig()
     study: StudyConfig = StudyConfig()
-
-    @property
-    def tokens_per_step(self) -> int:
-        return self.train.rows * self.model.context
-
-    @property
-    def steps(self) -> int:
-        return math.ceil(self.train.tokens / self.tokens_per_step)
 
     @pydantic.field_validator("languages")
     @classmethod

@@ -28,7 +28,7 @@ class PosttrainConfig(Section):
 
 class SynthesisConfig(Section):
     volume: Annotated[float, pydantic.Field(gt=0, le=1)] = 1.0
-    """The part of the mixture's need to write. With less, the text repeats more in training."""
+    """Fraction of the required synthetic tokens to generate. With less, the text repeats more."""
     samples_per_document: Annotated[int, pydantic.Field(ge=1, le=1000)] = 1
     """English samples joined into one document, for a corpus of single sentences."""
     switch_probability: Annotated[float, pydantic.Field(ge=0.05, le=0.95)] = 0.5

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from parallel_lm.errors import UserError
-from parallel_lm.files import Path, write_whole
+from parallel_lm.runtime.files import Path, write_whole
 
 _JOBS_FILE, _REFUSAL_FILE = "beam-jobs.pickle", "beam-refusal.txt"
 

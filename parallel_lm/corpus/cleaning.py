@@ -12,17 +12,17 @@ import pyarrow as pa
 import xxhash
 
 from parallel_lm.corpus import duplicates
-from parallel_lm.corpus.account import Account
 from parallel_lm.corpus.filters import FILTERS, FOR_PAIRS, Batch
 from parallel_lm.corpus.identify import identifier
 from parallel_lm.corpus.letters import Texts
 from parallel_lm.corpus.overlap import load_index
 from parallel_lm.corpus.reading import RECORD_OVERHEAD
 from parallel_lm.corpus.shuffle import read_table, write_run
+from parallel_lm.corpus.statistics import CleaningStatistics
 from parallel_lm.errors import UserError
-from parallel_lm.files import derive_seed
 from parallel_lm.languages import ENGLISH
 from parallel_lm.readers.records import UNKNOWN
+from parallel_lm.runtime.files import derive_seed
 
 RECORDS = pa.schema(
     {
@@ -70,7 +70,7 @@ class Clean:
     rules: Rules
 
     def run(self, stem: str) -> dict[str, Any]:
-        account, sizes = Account(), collections.Counter[int]()
+        statistics, sizes = CleaningStatistics(), collections.Counter[int]()
         records, claims = [RECORDS.empty_table()], [duplicates.CLAIMS.empty_table()]
         streams = self.rules.streams
         for stream, table in self._batches(read_table(self.chunk)):
@@ -80,7 +80,7 @@ class Clean:
             for outcome, mask in self._verdicts(stream, sides, table, kept):
                 for row in np.flatnonzero(mask & kept).tolist():
                     texts, place = (side.texts[row] for side in sides), table["line"][row]
-                    account.add(
+                    statistics.add(
                         self.source, stream.label, outcome, *texts, place=f"{self.file}:{place}"
                     )
                 kept &= ~mask
@@ -97,13 +97,13 @@ class Clean:
                 salt = 0 if self.origin == "real" else derive_seed(stream)
                 claims.append(duplicates.claims(keys, kept, sides[-1].letters, english, salt))
         claimed = duplicates.distinct(pa.concat_tables(claims))
-        table = self._without_repeats(pa.concat_tables(records), account)
+        table = self._without_repeats(pa.concat_tables(records), statistics)
         return {
             "records": write_run(f"{stem}.records.parquet", table),
             "claims": write_run(f"{stem}.claims.parquet", claimed),
             "claim_count": len(claimed),
             "sizes": list(sizes.items()),
-            "account": account.rows(),
+            "account": statistics.rows(),
         }
 
     def _batches(self, table: pa.Table) -> Iterator[tuple[Stream, pa.Table]]:
@@ -156,7 +156,7 @@ class Clean:
         hashes = map(xxhash.xxh3_64_intdigest, map(str.encode, texts), seeds)
         return (np.fromiter(hashes, np.uint64) >> np.uint64(64 - HASH_BITS)).view(np.int64)
 
-    def _without_repeats(self, table: pa.Table, account: Account) -> pa.Table:
+    def _without_repeats(self, table: pa.Table, statistics: CleaningStatistics) -> pa.Table:
         """Repeats within the chunk go at once, so that none crowds a bucket."""
         if "duplicate" not in self.rules.filters:
             return table
@@ -165,5 +165,5 @@ class Clean:
         is_first[np.unique(keys, return_index=True)[1]] = True
         for row in table.filter(~is_first).to_pylist():
             label = streams[row["key"] >> HASH_BITS].label
-            account.add(self.source, label, "duplicate", row["english"], row["text"])
+            statistics.add(self.source, label, "duplicate", row["english"], row["text"])
         return table.filter(is_first)

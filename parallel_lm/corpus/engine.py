@@ -1,4 +1,4 @@
-"""Runs pure functions over tasks, in this process, a pool or Apache Beam; once per task."""
+"""Runs each corpus job once, in this process, in a process pool or on Apache Beam."""
 
 import concurrent.futures
 import contextlib
@@ -13,42 +13,43 @@ from typing import Any, Protocol
 
 from parallel_lm.config.corpus import CorpusConfig
 from parallel_lm.errors import UserError
-from parallel_lm.files import Path, fingerprint, write_whole
-from parallel_lm.progress import progress
+from parallel_lm.runtime.files import Path, fingerprint, write_whole
+from parallel_lm.runtime.progress import progress
 
 _POOL_FROM_BYTES = 2**24
 _FETCHES = 32
 
 
-class Task(Protocol):
+class CorpusJob(Protocol):
     """A frozen dataclass whose `repr` holds everything that its result depends on."""
 
     def run(self, stem: str) -> Any:
         """Writes files whose paths begin with `stem`, and returns a JSON value."""
 
 
-Job = tuple[Task, str]
-Runner = Callable[[list[Job]], Iterator[object]]
+Assignment = tuple[CorpusJob, str]
+"""A job, and the start of the paths that it writes."""
+Runner = Callable[[list[Assignment]], Iterator[object]]
 
 
-def run_job(job: Job) -> None:
-    """The result is written last, so a task that has one is whole."""
-    task, stem = job
-    write_whole(f"{stem}.json", json.dumps(task.run(stem)))
+def run_job(assignment: Assignment) -> None:
+    """The result is written last, so a job that has one is complete."""
+    job, stem = assignment
+    write_whole(f"{stem}.json", json.dumps(job.run(stem)))
 
 
 class Engine:
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
 
-    def run(self, label: str, tasks: Sequence[Task], folder: Path) -> Iterator[Any]:
-        """Each task's result. Those that `folder` already holds are not computed again."""
-        names = [fingerprint(repr(task)) for task in tasks]
+    def run(self, label: str, jobs: Sequence[CorpusJob], folder: Path) -> Iterator[Any]:
+        """Each job's result. Those that `folder` already holds are not computed again."""
+        names = [fingerprint(repr(job)) for job in jobs]
         done = {path.stem for path in folder.glob("*.json")}
-        left = {name: task for name, task in zip(names, tasks, strict=True) if name not in done}
+        left = {name: job for name, job in zip(names, jobs, strict=True) if name not in done}
         if left:
-            with progress(label, len(tasks), len(tasks) - len(left)) as advance:
-                for _ in self._runner([(task, str(folder / name)) for name, task in left.items()]):
+            with progress(label, len(jobs), len(jobs) - len(left)) as advance:
+                for _ in self._runner([(job, str(folder / name)) for name, job in left.items()]):
                     advance()
         return _results([folder / f"{name}.json" for name in names])
 
@@ -78,7 +79,7 @@ def open_engine(settings: CorpusConfig, input_bytes: int) -> Iterator[Engine]:
         try:
             yield Engine(functools.partial(_in_pool, pool))
         except BaseException as error:
-            for process in pool._processes.values():  # Their tasks may have hours to go.
+            for process in pool._processes.values():  # Their jobs may have hours to go.
                 process.terminate()
             if isinstance(error, concurrent.futures.BrokenExecutor):
                 raise UserError(
@@ -89,7 +90,7 @@ def open_engine(settings: CorpusConfig, input_bytes: int) -> Iterator[Engine]:
             pool.shutdown(cancel_futures=True)
 
 
-def _in_pool(pool: concurrent.futures.Executor, jobs: list[Job]) -> Iterator[object]:
+def _in_pool(pool: concurrent.futures.Executor, jobs: list[Assignment]) -> Iterator[object]:
     """Workers start here and inherit the mask, so from their first import Ctrl-C is ours alone."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:

@@ -9,7 +9,7 @@ import numpy as np
 import xxhash
 
 from parallel_lm.corpus.letters import Letters
-from parallel_lm.files import Path, write_whole
+from parallel_lm.runtime.files import Path, write_whole
 
 WINDOW = 48
 _STRIDE = 16

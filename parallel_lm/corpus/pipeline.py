@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from parallel_lm.config.corpus import CorpusConfig
-from parallel_lm.corpus.account import Account
 from parallel_lm.corpus.cleaning import HASH_BITS, RECORDS, Clean, Rules, Stream
 from parallel_lm.corpus.duplicates import CLAIMS, VERDICTS, Judge
-from parallel_lm.corpus.engine import Engine, Task
+from parallel_lm.corpus.engine import CorpusJob, Engine
 from parallel_lm.corpus.reading import Read
 from parallel_lm.corpus.shuffle import KEY_LIMIT, Bucket, even_edges, gather
+from parallel_lm.corpus.statistics import CleaningStatistics
 from parallel_lm.errors import UserError
-from parallel_lm.files import Path, fingerprint
 from parallel_lm.readers.inputs import file_stamp, find_inputs
 from parallel_lm.readers.lines import plain_name
+from parallel_lm.runtime.files import Path, fingerprint
 
 MARGIN_THRESHOLD = 1.04
 _CHUNKS_PER_SHARD = 4
@@ -35,7 +35,9 @@ class Part:
     verdicts: Bucket
     without_repeats: bool
 
-    def read(self, account: Account) -> Iterator[tuple[str, str | None, str, str | None]]:
+    def read(
+        self, statistics: CleaningStatistics
+    ) -> Iterator[tuple[str, str | None, str, str | None]]:
         """Source, English side, text and spans of what stays, in the order of the keys."""
         table, verdicts = self.records.read(RECORDS), self.verdicts.read(VERDICTS)
         keys, lost = table["key"].to_numpy(), verdicts["key"].to_numpy()
@@ -48,14 +50,14 @@ class Part:
         for batch in table.drop_columns("key").to_batches(1024):
             for row in zip(*batch.to_pydict().values(), strict=True):
                 if outcome := next(remaining):
-                    account.add(row[0], self.stream.label, outcome, row[1], row[2])
+                    statistics.add(row[0], self.stream.label, outcome, row[1], row[2])
                 else:
                     yield row
 
 
 def plan_reading(settings: CorpusConfig) -> tuple[list[Read], int]:
-    """A task for each input, and the bytes of all their files."""
-    tasks, size = [], 0
+    """A job for each input, and the bytes of all their files."""
+    jobs, size = [], 0
     chunk = settings.shard_characters // _CHUNKS_PER_SHARD
     for name, source in sorted(settings.sources.items()):
         needs_scores = source.min_score is not None
@@ -63,10 +65,10 @@ def plan_reading(settings: CorpusConfig) -> tuple[list[Read], int]:
             stamps = [file_stamp(path) for path in input_.paths]
             size += sum(stamp[0] for stamp in stamps)
             stamp, treatment = fingerprint(stamps), fingerprint(source.origin, source.min_score)
-            tasks.append(
+            jobs.append(
                 Read(name, input_, stamp, settings.max_bad_share, chunk, treatment, needs_scores)
             )
-    return tasks, size
+    return jobs, size
 
 
 class Pipeline:
@@ -77,29 +79,29 @@ class Pipeline:
     ) -> None:
         self.settings, self.rules, self.engine = settings, rules, engine
         self.cache, self.scratch = cache, scratch
-        self.account = Account()
+        self.statistics = CleaningStatistics()
         self._cleaning: list[Clean] = []
 
-    def run(self, label: str, tasks: Sequence[Task], folder: Path) -> list[dict[str, Any]]:
-        """The results of tasks that each give an account, which joins ours."""
+    def run(self, label: str, jobs: Sequence[CorpusJob], folder: Path) -> list[dict[str, Any]]:
+        """The results of jobs that each return cleaning statistics, which are added to ours."""
         results = []
-        for result in self.engine.run(label, tasks, folder):
-            self.account.merge(result.pop("account"))
+        for result in self.engine.run(label, jobs, folder):
+            self.statistics.merge(result.pop("account"))
             results.append(result)
         return results
 
-    def read(self, tasks: list[Read]) -> Mapping[str, str]:
+    def read(self, jobs: list[Read]) -> Mapping[str, str]:
         """A digest of each source's records, and of how they are to be treated."""
         digests: dict[str, list[Any]] = {name: [] for name in self.settings.sources}
-        results = self.run("Reading", tasks, self.cache / "read")
-        for task, result in zip(tasks, results, strict=True):
-            source, file = self.settings.sources[task.source], plain_name(task.input.paths[0])
+        results = self.run("Reading", jobs, self.cache / "read")
+        for job, result in zip(jobs, results, strict=True):
+            source, file = self.settings.sources[job.source], plain_name(job.input.paths[0])
             least = source.min_score
-            if least is None and task.input.has_margin_scores:
+            if least is None and job.input.has_margin_scores:
                 least = MARGIN_THRESHOLD
             for chunk in result["chunks"]:
-                digests[task.source].append([chunk["digest"], source.origin, least])
-                where = (chunk["path"], chunk["digest"], file, task.source)
+                digests[job.source].append([chunk["digest"], source.origin, least])
+                where = (chunk["path"], chunk["digest"], file, job.source)
                 self._cleaning.append(Clean(*where, source.origin, least, self.rules))
         for name, chunks in digests.items():
             if not chunks:
@@ -111,7 +113,7 @@ class Pipeline:
 
     def clean(self) -> list[Part]:
         results = self.run("Cleaning", self._cleaning, self.cache / "clean")
-        spent = {task.chunk for task in self._cleaning}
+        spent = {job.chunk for job in self._cleaning}
         for chunk in spent.intersection(map(str, (self.cache / "read").glob("*.parquet"))):
             Path(chunk).unlink()
         sizes: collections.Counter[int] = collections.Counter()

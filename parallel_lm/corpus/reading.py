@@ -8,8 +8,8 @@ from typing import Any
 import pyarrow as pa
 import xxhash
 
-from parallel_lm.corpus.account import Account
 from parallel_lm.corpus.shuffle import write_table
+from parallel_lm.corpus.statistics import CleaningStatistics
 from parallel_lm.errors import UserError
 from parallel_lm.languages import ENGLISH
 from parallel_lm.readers.formats import read_records
@@ -44,22 +44,24 @@ class Read:
     needs_scores: bool
 
     def run(self, stem: str) -> dict[str, Any]:
-        account = Account()
+        statistics = CleaningStatistics()
         chunks: list[dict[str, str]] = []
-        rows = self._rows(read_records(self.input, self.max_bad_share), account)
+        rows = self._rows(read_records(self.input, self.max_bad_share), statistics)
         while chunk := _take(rows, self.chunk_characters):
             columns = list(zip(*chunk, strict=True))
             path = f"{stem}-{len(chunks):06}.parquet"
             write_table(path, pa.Table.from_arrays(columns, schema=_CHUNK))
             chunks.append({"path": path, "digest": _digest(columns)})
-        return {"chunks": chunks, "account": account.rows()}
+        return {"chunks": chunks, "account": statistics.rows()}
 
-    def _rows(self, records: Iterable[Record | Skipped], account: Account) -> Iterator[tuple]:
+    def _rows(
+        self, records: Iterable[Record | Skipped], statistics: CleaningStatistics
+    ) -> Iterator[tuple]:
         name = plain_name(self.input.paths[0])
         for record in records:
             if isinstance(record, Skipped):
                 place = f"{name}:{record.line}"
-                account.add(self.source, "", record.outcome, record.problem, place=place)
+                statistics.add(self.source, "", record.outcome, record.problem, place=place)
                 continue
             line, codes, texts, score, spans = record
             if self.needs_scores and score is None:
@@ -83,7 +85,7 @@ class Read:
                 )
             else:
                 place = f"{name}:{line}"
-                account.add(self.source, "-".join(codes), "no_english_side", *texts, place=place)
+                statistics.add(self.source, "-".join(codes), "no_english_side", *texts, place=place)
 
 
 def _take(rows: Iterator[tuple], characters: int) -> list[tuple]:

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from parallel_lm.corpus.engine import Engine
-from parallel_lm.files import Path, write_whole
 from parallel_lm.readers.lines import open_bytes
+from parallel_lm.runtime.files import Path, write_whole
 
 KEY_LIMIT = 2**63
 MAX_FILES_READ = 256
@@ -123,8 +123,8 @@ def gather(
                 (parts, bounds[index * groups : (index + 1) * groups + 1])
                 for index, parts in enumerate(merges)
             ]
-        tasks = [_Merge(part, schema) for parts, _ in crowded for part in parts]
-        merged = engine.run("Merging", tasks, folder)
+        jobs = [_Merge(part, schema) for parts, _ in crowded for part in parts]
+        merged = engine.run("Merging", jobs, folder)
         pending = [
             ([Run(*run) for _ in parts for run in next(merged)], bounds)
             for parts, bounds in crowded

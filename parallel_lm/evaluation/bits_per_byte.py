@@ -9,11 +9,11 @@ from parallel_lm.checkpoints.loaded import LoadedModel
 from parallel_lm.evaluation.results import TaskResult
 from parallel_lm.inference.scoring import loglikelihoods
 from parallel_lm.inference.scoring_rows import Continuation
-from parallel_lm.progress import progress
-from parallel_lm.readers.suite import Task
+from parallel_lm.readers.suite import BenchmarkTask
+from parallel_lm.runtime.progress import progress
 
 
-def score_text(model: LoadedModel, task: Task) -> TaskResult:
+def score_text(model: LoadedModel, task: BenchmarkTask) -> TaskResult:
     tokenizer = model.tokenizer
     start = tokenizer.eos_id if tokenizer.bos_id is None else tokenizer.bos_id
     owners, windows = [], []

@@ -11,9 +11,9 @@ from parallel_lm.evaluation.results import TaskResult
 from parallel_lm.inference.prompts import start_token
 from parallel_lm.inference.scoring import loglikelihoods
 from parallel_lm.inference.scoring_rows import Continuation, common_length
-from parallel_lm.progress import progress
 from parallel_lm.readers.benchmarks.items import Item
-from parallel_lm.readers.suite import Task
+from parallel_lm.readers.suite import BenchmarkTask
+from parallel_lm.runtime.progress import progress
 from parallel_lm.tokens.tokenizer import Tokenizer
 
 _ANCHOR_CHARACTERS, _ANCHOR_TOKENS = 64, 3
@@ -21,7 +21,7 @@ _ANCHOR_CHARACTERS, _ANCHOR_TOKENS = 64, 3
 Prompts = dict[Item, list[Continuation]]
 
 
-def score_questions(model: LoadedModel, task: Task) -> TaskResult:
+def score_questions(model: LoadedModel, task: BenchmarkTask) -> TaskResult:
     scores: dict[Item, np.ndarray] = {}
     shortened = 0
     with progress(task.label, sum(len(item.choices) for item in task.items)) as advance:
@@ -53,7 +53,9 @@ def score_questions(model: LoadedModel, task: Task) -> TaskResult:
     )
 
 
-def _fitted_prompts(model: LoadedModel, task: Task) -> Iterator[tuple[list[int], Prompts, bool]]:
+def _fitted_prompts(
+    model: LoadedModel, task: BenchmarkTask
+) -> Iterator[tuple[list[int], Prompts, bool]]:
     """Items that share a prefix, and whether their prompts are whole. A long prompt loses whole
     shots from the front, and only then the start of its own context."""
     tokenizer = model.tokenizer
@@ -77,7 +79,7 @@ def _fitted_prompts(model: LoadedModel, task: Task) -> Iterator[tuple[list[int],
             yield [], _without_shots(waiting, tokenizer, room), False
 
 
-def require_room(task: Task, tokenizer: Tokenizer, context: int) -> None:
+def require_room(task: BenchmarkTask, tokenizer: Tokenizer, context: int) -> None:
     # No text has more tokens than bytes, so few items need encoding.
     long = [item for item in task.items if 2 * max(len(c.encode()) for c in item.choices) > context]
     _without_shots(long, tokenizer, context + 1)

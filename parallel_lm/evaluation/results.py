@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 import pydantic
 
-from parallel_lm.files import Path, PathLike, read_versioned, write_versioned
+from parallel_lm.runtime.files import Path, PathLike, read_versioned, write_versioned
 
 _FORMAT, _VERSION = "task result", 1
 _CHRF_BETA = 2

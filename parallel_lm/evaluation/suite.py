@@ -6,23 +6,23 @@ from collections.abc import Iterable
 
 import pydantic
 
-from parallel_lm import cluster
 from parallel_lm.checkpoints.loaded import LoadedModel
-from parallel_lm.config import Config
+from parallel_lm.config.components import SuiteConfig
 from parallel_lm.config.translation import TranslationConfig
 from parallel_lm.errors import UserError
 from parallel_lm.evaluation.bits_per_byte import score_text
 from parallel_lm.evaluation.questions import score_questions
 from parallel_lm.evaluation.results import Group, TaskResult, result_file
-from parallel_lm.files import Path, PathLike, fingerprint, write_whole
-from parallel_lm.progress import say
 from parallel_lm.readers.benchmarks.items import Item
-from parallel_lm.readers.suite import Task, covered, suite_tasks
+from parallel_lm.readers.suite import BenchmarkTask, covered, suite_tasks
+from parallel_lm.runtime import cluster
+from parallel_lm.runtime.files import Path, PathLike, fingerprint, write_whole
+from parallel_lm.runtime.progress import say
 
 _SET_ASIDE = "set_aside"
 
 
-def not_covered(config: Config) -> list[tuple[Group, str, str]]:
+def not_covered(config: SuiteConfig) -> list[tuple[Group, str, str]]:
     """Group, benchmark and language, wherever a benchmark lacks one of the run's languages."""
     return [
         (benchmark.reported_group, name, language)
@@ -32,7 +32,7 @@ def not_covered(config: Config) -> list[tuple[Group, str, str]]:
     ]
 
 
-def evaluate(model: LoadedModel, config: Config, folder: PathLike | None) -> list[TaskResult]:
+def evaluate(model: LoadedModel, config: SuiteConfig, folder: PathLike | None) -> list[TaskResult]:
     """Every host must call this. The first one stores each result in `folder`, if there is one."""
     results = []
     for task in suite_tasks(config):
@@ -49,7 +49,9 @@ def evaluate(model: LoadedModel, config: Config, folder: PathLike | None) -> lis
     return results
 
 
-def score_task(model: LoadedModel, task: Task, translation: TranslationConfig) -> TaskResult:
+def score_task(
+    model: LoadedModel, task: BenchmarkTask, translation: TranslationConfig
+) -> TaskResult:
     if task.left_out:
         reason = "are shots" + " or have no translation" * bool(task.direction)
         say(f"{task.label}: {task.left_out:,} item(s) {reason}, and are not scored")
@@ -72,7 +74,7 @@ def score_task(model: LoadedModel, task: Task, translation: TranslationConfig) -
     )
 
 
-def _fingerprint(model: LoadedModel, task: Task, translation: TranslationConfig) -> str:
+def _fingerprint(model: LoadedModel, task: BenchmarkTask, translation: TranslationConfig) -> str:
     """Of all that decides a result. Files may move, and the mesh may change."""
 
     def contents(items: Iterable[Item]) -> list[tuple]:
@@ -98,7 +100,7 @@ def _load(path: Path) -> TaskResult | None:
         return None
 
 
-def _stored(folder: Path, task: Task, stamp: str) -> TaskResult | None:
+def _stored(folder: Path, task: BenchmarkTask, stamp: str) -> TaskResult | None:
     name = result_file(task.benchmark.reported_group, task.name, task.direction or task.language)
     found = map(_load, (folder / name, _aside(folder, name, stamp)))
     return next((result for result in found if result and result.fingerprint == stamp), None)

@@ -13,7 +13,7 @@ from parallel_lm.inference.prompts import Shots
 from parallel_lm.inference.translate import Translator
 from parallel_lm.languages import ENGLISH
 from parallel_lm.mixtures.order import shuffled
-from parallel_lm.progress import progress
+from parallel_lm.runtime.progress import progress
 
 _SAMPLES = 5
 

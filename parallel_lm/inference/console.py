@@ -2,36 +2,31 @@
 
 import itertools
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TextIO
 
 from parallel_lm import languages
 from parallel_lm.checkpoints.loading import load_model
 from parallel_lm.checkpoints.run_folder import RunFolder
-from parallel_lm.config import load_config
+from parallel_lm.config.model import DeviceConfig
+from parallel_lm.config.translation import TranslationConfig
 from parallel_lm.errors import UserError
 from parallel_lm.inference.prompts import one_line
 from parallel_lm.inference.translate import Translator
-from parallel_lm.progress import progress, say
 from parallel_lm.readers.lines import MAX_RECORD, NOT_TEXT, TOO_LONG, is_text
+from parallel_lm.runtime.progress import progress, say
 
 _LINES_AT_ONCE = 4096
 
 
 def translate_standard_input(
-    location: str, source: str, target: str, overrides: Sequence[str]
+    location: str, source: str, target: str, translation: TranslationConfig, devices: DeviceConfig
 ) -> None:
     source, target = languages.normalize(source), languages.normalize(target)
     if source == target:
         raise UserError(f"--from and --to are both {source}; name two languages")
-    for override in overrides:
-        if not override.startswith(("translation.", "devices.")):
-            raise UserError(f"{override}: only keys under `translation` and `devices` apply here")
-    # A run knows the prompt that it learned, but its mesh was another machine's.
     run = RunFolder(location)
-    own = run.config.translation if run.exists() else ()
-    config = load_config("paper", [*(f"translation.{k}={v}" for k, v in own), *overrides])
-    translator = Translator(load_model(location, devices=config.devices), config.translation)
+    translator = Translator(load_model(location, devices=devices), translation)
     # A translator or a branch also knows the languages of the model that it began as.
     is_whole = run.exists() and "mixture" in run.record["data"] and not run.config.train.branch_from
     if is_whole and (new := {source, target} - {languages.ENGLISH, *run.config.languages}):

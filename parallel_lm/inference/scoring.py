@@ -21,7 +21,7 @@ from parallel_lm.inference.sizes import power_of_two
 from parallel_lm.model.loss import token_losses
 from parallel_lm.model.sharding import Layout
 from parallel_lm.model.weights import Weights, with_weights
-from parallel_lm.progress import Advance
+from parallel_lm.runtime.progress import Advance
 
 Cache = tuple[jax.Array, jax.Array]  # The prefix's keys and values, each NPGK.
 _CACHE_AXES = (None, None, "heads")

@@ -6,31 +6,31 @@ from typing import Any
 
 import numpy as np
 
-from parallel_lm.config import Config
+from parallel_lm.config.components import DataConfig
 from parallel_lm.mixtures.loader import batches_of, run_rows
-from parallel_lm.mixtures.protocols import task_rows
 from parallel_lm.mixtures.schedule import Schedule
-from parallel_lm.mixtures.tasks import Task
-from parallel_lm.progress import progress
+from parallel_lm.mixtures.task_rows import task_rows
+from parallel_lm.mixtures.tasks import MixtureTask
+from parallel_lm.runtime.progress import progress
 from parallel_lm.tokens.store import Store
 
-_LEVELS: dict[str, Callable[[Task], str]] = {
+_LEVELS: dict[str, Callable[[MixtureTask], str]] = {
     "parts": lambda task: task.part,
     "forms": lambda task: "english" if task.part == "english" else task.form,
     "tasks": lambda task: task.name,
 }
 
 
-def audit(config: Config, store: Store, schedule: Schedule, steps: int) -> dict[str, Any]:
+def audit(config: DataConfig, store: Store, schedule: Schedule, steps: int) -> dict[str, Any]:
     """Reads the first `steps` steps of each stage. Epochs are those of the whole run."""
-    dataset, length = run_rows(config, store, schedule), config.model.context
+    dataset, length = run_rows(config, store, schedule), config.context
     stages: list[dict] = []
     first_step = 0
     for stage in schedule.stages:
         counted = min(steps, stage["steps"])
         tokens, slots = np.zeros((2, len(schedule.tasks)))
         with progress(f"audit of stage {len(stages) + 1}", counted) as advance:
-            batches = batches_of(dataset, config.train.rows, first_step)
+            batches = batches_of(dataset, config.rows, first_step)
             for batch in itertools.islice(batches, counted):
                 np.add.at(tokens, batch["source"], batch["weights"].sum(axis=1))
                 np.add.at(slots, batch["source"], length)
@@ -62,9 +62,11 @@ def _summed(
     return table
 
 
-def _source(task: Task, config: Config, store: Store, schedule: Schedule) -> dict[str, float]:
+def _source(
+    task: MixtureTask, config: DataConfig, store: Store, schedule: Schedule
+) -> dict[str, float]:
     tokens = task_rows(task, config, store, schedule).tokens_per_epoch
-    line = {"tokens": tokens, "epochs": schedule.rows[task] * config.model.context / tokens}
+    line = {"tokens": tokens, "epochs": schedule.rows[task] * config.context / tokens}
     if task.kind == "code_switched":
         line["english_share"] = store.documents(task.language, task.kind).english_tokens / tokens
     return line

@@ -4,21 +4,22 @@ import contextlib
 from collections.abc import Iterator
 
 from parallel_lm.config import Config
-from parallel_lm.files import PathLike
+from parallel_lm.config.components import DataConfig, RunConfig
+from parallel_lm.runtime.files import PathLike
 from parallel_lm.tokens.store import Store
 
-Binding = tuple[Config, Store | None]
+Binding = tuple[DataConfig, Store | None]
 _bindings: list[Binding] = []
 
 
 def bind(config: Config, *stores: PathLike) -> None:
     """Gives the registry folders from `prepare`, so that rates follow the corpus's languages and
     `get_dataset` yields the rows that a run with `config` trains on."""
-    _bindings[:] = [(config, Store(*stores))]
+    _bindings[:] = [(DataConfig.of(config), Store(*stores))]
 
 
 @contextlib.contextmanager
-def bound(config: Config, store: Store | None) -> Iterator[None]:
+def bound(config: DataConfig, store: Store | None) -> Iterator[None]:
     _bindings.append((config, store))
     try:
         yield
@@ -27,4 +28,4 @@ def bound(config: Config, store: Store | None) -> Iterator[None]:
 
 
 def current() -> Binding:
-    return _bindings[-1] if _bindings else (Config(), None)
+    return _bindings[-1] if _bindings else (DataConfig.of(RunConfig()), None)

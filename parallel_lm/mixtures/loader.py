@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import grain
 
-from parallel_lm.config import Config
-from parallel_lm.mixtures.protocols import task_rows
+from parallel_lm.config.components import DataConfig
 from parallel_lm.mixtures.rows import Row
 from parallel_lm.mixtures.schedule import Schedule
+from parallel_lm.mixtures.task_rows import task_rows
 from parallel_lm.tokens.store import Store
 
 
@@ -26,7 +26,7 @@ class _Selection(grain.transforms.DatasetSelectionMap):
         return self._numbers[task], position
 
 
-def run_rows(config: Config, store: Store, schedule: Schedule) -> grain.MapDataset[Row]:
+def run_rows(config: DataConfig, store: Store, schedule: Schedule) -> grain.MapDataset[Row]:
     """Every row of the run, in order."""
     tasks = [
         grain.MapDataset.range(schedule.rows[task]).map(

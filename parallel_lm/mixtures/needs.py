@@ -2,19 +2,20 @@
 
 import math
 
-from parallel_lm.config import Config
-from parallel_lm.config.loading import changed
+from parallel_lm.config.components import DataConfig
 from parallel_lm.tokens.store import Store
 
 
-def synthetic_needs(config: Config, store: Store) -> dict[tuple[str, str], int]:
+def synthetic_needs(config: DataConfig, store: Store) -> dict[tuple[str, str], int]:
     """Tokens to write, by kind and language. Where the baseline went through its real text several
     times, the text that replaces it may repeat as often."""
     from parallel_lm.mixtures.registry import freeze  # Loads TensorFlow.
 
-    baseline = freeze(changed(config, {"mixture": {"protocol": "standard"}}), store)
-    target = freeze(changed(config, {"mixture": {"protocol": "synthetic"}}), store)
-    length = config.model.context
+    baseline, target = (
+        freeze(config.replace(mixture=config.mixture.replace(protocol=protocol)), store)
+        for protocol in ("standard", "synthetic")
+    )
+    length = config.context
     epochs = {
         (task.kind, task.language): rows * length / store.tokens(task.kind, task.language)
         for task, rows in baseline.rows.items()

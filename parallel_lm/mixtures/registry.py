@@ -16,14 +16,15 @@ import seqio
 import tensorflow as tf
 
 from parallel_lm import languages
-from parallel_lm.config import Config, load_config, preset_names
+from parallel_lm.config.components import DataConfig
+from parallel_lm.config.paper import paper_runs
 from parallel_lm.errors import UserError, suggestion
-from parallel_lm.files import fingerprint
 from parallel_lm.mixtures import binding
-from parallel_lm.mixtures.protocols import task_rows
 from parallel_lm.mixtures.rows import TOKEN_FIELDS, Row
-from parallel_lm.mixtures.schedule import Schedule
-from parallel_lm.mixtures.tasks import FORMS, Task, language_weight, part_shares, task_shares
+from parallel_lm.mixtures.schedule import Schedule, stage_ends
+from parallel_lm.mixtures.task_rows import task_rows
+from parallel_lm.mixtures.tasks import FORMS, MixtureTask, language_weight, part_shares, task_shares
+from parallel_lm.runtime.files import fingerprint
 from parallel_lm.tokens.store import Store
 
 # TensorFlow only carries rows here; the accelerators belong to JAX.
@@ -49,34 +50,36 @@ class RunMixture(seqio.Mixture):
         return _dataset(lambda: (tasks[t][n] for t, n in map(schedule.__getitem__, slots)), config)
 
 
-def _bound_corpus() -> tuple[Config, Store]:
+def _bound_corpus() -> tuple[DataConfig, Store]:
     config, store = binding.current()
     if store is None:
         raise UserError("no corpus is bound; call parallel_lm.mixtures.bind(config, store) first")
     return config, store
 
 
-def _dataset(rows: Callable[[], Iterator[Row]], config: Config) -> tf.data.Dataset:
-    signature = dict.fromkeys(TOKEN_FIELDS, tf.TensorSpec([config.model.context], tf.int32))
+def _dataset(rows: Callable[[], Iterator[Row]], config: DataConfig) -> tf.data.Dataset:
+    signature = dict.fromkeys(TOKEN_FIELDS, tf.TensorSpec([config.context], tf.int32))
     return tf.data.Dataset.from_generator(
         lambda: ({name: row[name] for name in TOKEN_FIELDS} for row in rows()),
         output_signature=signature,
     )
 
 
-def _task_dataset(task: Task, split: str, shuffle_files: bool, seed: int | None = None) -> Any:
+def _task_dataset(
+    task: MixtureTask, split: str, shuffle_files: bool, seed: int | None = None
+) -> Any:
     """The rows that the bound run takes from this task; a whole run's if it takes none."""
     config, store = _bound_corpus()
     schedule = freeze(config, store)
     if task not in schedule.tasks:
-        schedule = Schedule([{"steps": config.steps, "weights": {task.name: 1}}], config.train.rows)
+        schedule = Schedule([{"steps": config.steps, "weights": {task.name: 1}}], config.rows)
     rows = task_rows(task, config, store, schedule)
     return _dataset(lambda: map(rows.__getitem__, range(schedule.rows[task])), config)
 
 
 def _add_tasks(codes: Sequence[str]) -> None:
-    english = Task("text", languages.ENGLISH)
-    for task in [english, *itertools.starmap(Task, itertools.product(FORMS, codes))]:
+    english = MixtureTask("text", languages.ENGLISH)
+    for task in [english, *itertools.starmap(MixtureTask, itertools.product(FORMS, codes))]:
         if task.name not in _our_tasks:
             source = seqio.FunctionDataSource(functools.partial(_task_dataset, task), ["train"])
             # The rows come shuffled; a buffer of one keeps their order.
@@ -87,10 +90,10 @@ def _add_tasks(codes: Sequence[str]) -> None:
 
 def _rate(share: float, codes: Sequence[str], task: seqio.Task) -> float:
     config, store = binding.current()
-    return share * language_weight(Task.named(task.name), codes, config.mixture, store)
+    return share * language_weight(MixtureTask.named(task.name), codes, config.mixture, store)
 
 
-def _add_mixture(name: str, config: Config) -> None:
+def _add_mixture(name: str, config: DataConfig) -> None:
     stages = config.mixture.all_stages()
     names = [f"{name}_stage{n + 1}" for n in range(len(stages))] if len(stages) > 1 else [name]
     for stage_name, stage in zip(names, stages, strict=True):
@@ -140,17 +143,14 @@ def stages_of(mixture: seqio.Mixture | seqio.Task) -> list[tuple[float, dict[str
     return [(portion, task_weights(lookup(name))) for name, portion in mixture.stages]
 
 
-def _schedule(mixture: seqio.Mixture | seqio.Task, config: Config) -> Schedule:
-    stages, done, portions = [], 0, 0.0
-    for portion, weights in stages_of(mixture):
-        portions += portion
-        end = round(round(portions, 5) * config.steps)
-        stages.append({"steps": end - done, "weights": weights})
-        done = end
-    return Schedule(stages, config.train.rows)
+def _schedule(mixture: seqio.Mixture | seqio.Task, config: DataConfig) -> Schedule:
+    portions, weights = zip(*stages_of(mixture), strict=True)
+    spans = itertools.pairwise([0, *stage_ends(portions, config.steps)])
+    stages = [{"steps": b - a, "weights": w} for (a, b), w in zip(spans, weights, strict=True)]
+    return Schedule(stages, config.rows)
 
 
-def mixture_of(config: Config) -> seqio.Mixture | seqio.Task:
+def mixture_of(config: DataConfig) -> seqio.Mixture | seqio.Task:
     """The Mixture that a config names, or the one that its shares describe."""
     _add_tasks(config.languages)
     if config.mixture.module:
@@ -179,12 +179,11 @@ def _import(module: str) -> None:
         raise UserError(f"{place}: {type(error).__name__}: {error!s:.200}") from None
 
 
-def freeze(config: Config, store: Store | None) -> Schedule:
+def freeze(config: DataConfig, store: Store | None) -> Schedule:
     with binding.bound(config, store):
         return _schedule(mixture_of(config), config)
 
 
 _add_tasks(languages.NON_ENGLISH)
-for _name in preset_names():
-    if _name.startswith("setting"):
-        _add_mixture(_name, load_config(_name))
+for _name, _config in paper_runs().items():
+    _add_mixture(_name, DataConfig.of(_config))

@@ -7,28 +7,23 @@ from typing import NamedTuple
 from parallel_lm.config.mixture import MixtureConfig, Shares
 from parallel_lm.errors import UserError
 from parallel_lm.languages import ENGLISH
+from parallel_lm.mixtures.protocols import PROTOCOLS
 from parallel_lm.tokens.shards import PAIR_KINDS
 from parallel_lm.tokens.store import Store
 
 PARTS = ("english", "non_english", "parallel")
 # Each form, and the kind of stored data that it presents.
-FORMS = {
-    "text": "text",
-    "translated": "translated",
-    "code_switched": "code_switched",
-    "standard": "pairs",
-    "split": "pairs",
-    "unpaired": "pairs",
-    "synthetic": "synthetic",
+FORMS = {kind: kind for kind in ("text", "translated", "code_switched")} | {
+    name: protocol.kind for name, protocol in PROTOCOLS.items() if protocol.kind
 }
 
 
-class Task(NamedTuple):
+class MixtureTask(NamedTuple):
     form: str
     language: str
 
     @classmethod
-    def named(cls, name: str) -> "Task":
+    def named(cls, name: str) -> "MixtureTask":
         return cls(*name.rsplit("_", 1))
 
     @property
@@ -53,27 +48,20 @@ class Task(NamedTuple):
 
 def task_shares(
     shares: Shares, mixture: MixtureConfig, languages: Sequence[str]
-) -> dict[Task, float]:
+) -> dict[MixtureTask, float]:
     """What a protocol makes of three shares. A form's languages each get the form's whole share,
     to be multiplied by `language_weight`."""
-    forms: dict[str, float] = {"text": shares.non_english}
-    if mixture.protocol != "discard":
-        forms[mixture.protocol] = shares.parallel
-    if mixture.protocol == "synthetic":
-        real = round(1 - mixture.translated - mixture.code_switched, 12)
-        forms["text"] = shares.non_english * real
-        forms["translated"] = shares.non_english * mixture.translated
-        forms["code_switched"] = shares.non_english * mixture.code_switched
+    forms = PROTOCOLS[mixture.protocol].form_shares(shares, mixture)
     total = shares.english + math.fsum(forms.values())
     if not total:
         raise UserError("mixture.shares: `discard` leaves nothing; give the other parts a share")
-    tasks = {Task("text", ENGLISH): shares.english}
-    tasks |= {Task(form, code): share for form, share in forms.items() for code in languages}
+    tasks = {MixtureTask("text", ENGLISH): shares.english}
+    tasks |= {MixtureTask(form, code): share for form, share in forms.items() for code in languages}
     return {task: share / total for task, share in tasks.items() if share > 0}
 
 
 def language_weight(
-    task: Task, languages: Sequence[str], mixture: MixtureConfig, store: Store | None
+    task: MixtureTask, languages: Sequence[str], mixture: MixtureConfig, store: Store | None
 ) -> float:
     """The task's part of its form. Synthetic forms follow the real data that they replace."""
     if task.language == ENGLISH:
@@ -92,6 +80,6 @@ def language_weight(
 def part_shares(weights: Mapping[str, float]) -> dict[str, float]:
     """Sums the weights of tasks, given by name, for each part."""
     return {
-        part: math.fsum(w for name, w in weights.items() if Task.named(name).part == part)
+        part: math.fsum(w for name, w in weights.items() if MixtureTask.named(name).part == part)
         for part in PARTS
     }

@@ -6,11 +6,11 @@ import pydantic
 
 from parallel_lm.config.corpus import CorpusConfig, Source
 from parallel_lm.errors import UserError
-from parallel_lm.progress import say
 from parallel_lm.readers import objects, tables, tfds, tmx, wet
 from parallel_lm.readers.inputs import find_inputs
 from parallel_lm.readers.lines import MAX_RECORD, NOT_TEXT, TOO_LONG, is_text
 from parallel_lm.readers.records import Format, Input, Record, Skipped
+from parallel_lm.runtime.progress import say
 
 _READERS: dict[Format, Callable[[Input], Iterator[Record | Skipped]]] = {
     "text": tables.read_text,

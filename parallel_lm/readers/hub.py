@@ -3,7 +3,7 @@
 from typing import Any
 
 from parallel_lm.errors import UserError
-from parallel_lm.files import Path
+from parallel_lm.runtime.files import Path
 
 
 def download(repository: str, patterns: list[str], **options: Any) -> Path:

@@ -10,9 +10,7 @@ import fsspec
 
 from parallel_lm.config.corpus import Source
 from parallel_lm.errors import UserError
-from parallel_lm.files import fingerprint, is_remote, local_matches, missing
 from parallel_lm.languages import ENGLISH
-from parallel_lm.progress import say
 from parallel_lm.readers import tfds
 from parallel_lm.readers.lines import (
     damaged,
@@ -30,6 +28,8 @@ from parallel_lm.readers.names import (
     pairings,
 )
 from parallel_lm.readers.records import Format, Input
+from parallel_lm.runtime.files import fingerprint, is_remote, local_matches, missing
+from parallel_lm.runtime.progress import say
 
 _FORMATS: dict[str, Format] = {
     **dict.fromkeys(["jsonl", "json", "ndjson"], "jsonl"),

@@ -16,7 +16,7 @@ import fsspec
 import pyarrow
 
 from parallel_lm.errors import UserError
-from parallel_lm.files import PathLike, is_remote
+from parallel_lm.runtime.files import PathLike, is_remote
 
 MAX_RECORD = 2**24
 """The most characters in a line, or bytes in a record of another format."""

@@ -4,13 +4,13 @@ import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 
-from parallel_lm.config import Config
+from parallel_lm.config.components import PrepareConfig, SuiteConfig
 from parallel_lm.config.evaluation import LANGUAGE_FIELD, Benchmark
 from parallel_lm.errors import UserError
-from parallel_lm.files import fingerprint
 from parallel_lm.languages import ENGLISH
-from parallel_lm.readers.benchmarks.cues import XNLI_WORDS
 from parallel_lm.readers.benchmarks.items import Item, read_items
+from parallel_lm.readers.benchmarks.question_prompts import XNLI_WORDS
+from parallel_lm.runtime.files import fingerprint
 
 LARGEST_POOL = 20_000
 _PUBLISHED_IN = {
@@ -20,7 +20,7 @@ _PUBLISHED_IN = {
 
 
 @dataclasses.dataclass(frozen=True)
-class Task:
+class BenchmarkTask:
     name: str
     benchmark: Benchmark
     source: str
@@ -51,7 +51,7 @@ def covered(benchmark: Benchmark, languages: Sequence[str]) -> list[str]:
     return [language for language in languages if language in available]
 
 
-def scored_texts(config: Config) -> Iterator[str]:
+def scored_texts(config: PrepareConfig) -> Iterator[str]:
     """The texts of every scored split, whatever its `limit`, for keeping them out of training."""
     splits = {
         (benchmark.task, benchmark.data, language): None
@@ -64,12 +64,14 @@ def scored_texts(config: Config) -> Iterator[str]:
             yield from item.passages
 
 
-def suite_tasks(config: Config) -> Iterator[Task]:
+def suite_tasks(config: SuiteConfig) -> Iterator[BenchmarkTask]:
     for name, benchmark in config.evaluation.benchmarks.items():
         yield from benchmark_tasks(name, benchmark, (ENGLISH, *config.languages))
 
 
-def benchmark_tasks(name: str, benchmark: Benchmark, languages: Sequence[str]) -> Iterator[Task]:
+def benchmark_tasks(
+    name: str, benchmark: Benchmark, languages: Sequence[str]
+) -> Iterator[BenchmarkTask]:
     read = functools.lru_cache(maxsize=4)(functools.partial(read_items, benchmark.task))
     directions = _directions(benchmark, languages)
 
@@ -92,7 +94,9 @@ def benchmark_tasks(name: str, benchmark: Benchmark, languages: Sequence[str]) -
             pool = items_at(benchmark.shots_from, source, target, LARGEST_POOL)
         scored, shots = _with_shots(items, pool, benchmark)
         left_out = len(read(benchmark.data, source, None)) - len(scored)
-        yield Task(name, benchmark, source, target, scored[: benchmark.limit], shots, left_out)
+        yield BenchmarkTask(
+            name, benchmark, source, target, scored[: benchmark.limit], shots, left_out
+        )
 
 
 def _directions(benchmark: Benchmark, languages: Sequence[str]) -> list[tuple[str, str]]:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from parallel_lm.errors import UserError
-from parallel_lm.files import Path
 from parallel_lm.readers.objects import records_in
 from parallel_lm.readers.records import Input, Record, Skipped
+from parallel_lm.runtime.files import Path
 
 PREFIX = "tfds:"
 _INFO_FILE = "dataset_info.json"

@@ -7,6 +7,7 @@ from typing import Any
 
 from parallel_lm.checkpoints.run_folder import RunFolder
 from parallel_lm.config import load_config
+from parallel_lm.config.components import DataConfig
 from parallel_lm.errors import UserError
 from parallel_lm.mixtures.audit import audit
 from parallel_lm.study.corpus import open_corpus
@@ -20,18 +21,21 @@ def audit_of(config_or_run: str, overrides: Sequence[str], steps: int) -> dict[s
         if overrides or "mixture" not in run.record["data"]:
             raise UserError(f"{run.path}: only a pretraining run can be audited, with no overrides")
         store = _store_of(run)
-        return audit(run.config, store, schedule_of(run.config, store, run), steps)
+        return audit(DataConfig.of(run.config), store, schedule_of(run.config, store, run), steps)
     with tempfile.TemporaryDirectory() as folder:
         config, store = open_corpus(load_config(config_or_run, overrides), folder)
-        return audit(config, store, schedule_of(config, store, RunFolder(folder)), steps)
+        return audit(
+            DataConfig.of(config), store, schedule_of(config, store, RunFolder(folder)), steps
+        )
 
 
 def _store_of(run: RunFolder) -> Store:
     """Where the run found it, or else inside the run's or the study's folder, which may move."""
     nearby = ([parent / "corpus"] for parent in (run.path, run.path.parent.parent))
-    for folders in (run.config.corpus.stores, *nearby):
+    recorded = run.section("corpus")["stores"]
+    for folders in (recorded, *nearby):
         with contextlib.suppress(UserError):
             if (store := Store(*folders)).fingerprint == run.record["data"]["corpus"]:
                 return store
-    places = ", ".join(run.config.corpus.stores)
+    places = ", ".join(recorded)
     raise UserError(f"{run.path}: its corpus is no longer in {places}; put it back there")

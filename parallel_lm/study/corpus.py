@@ -1,35 +1,39 @@
 """The corpus of a config, whether it is generated, still to be prepared, or already stored."""
 
-import os
-from collections.abc import Sequence
+from typing import Any
 
+from parallel_lm import demo
 from parallel_lm.config import Config
+from parallel_lm.config.components import PrepareConfig
 from parallel_lm.config.loading import changed
 from parallel_lm.errors import UserError
-from parallel_lm.files import Path, PathLike, absolute
-from parallel_lm.study.world import materialize
+from parallel_lm.runtime.files import Path, PathLike, absolute
 from parallel_lm.tokens.prepare import open_stores, prepare
-from parallel_lm.tokens.recipe import Recipe
+from parallel_lm.tokens.provenance import Provenance
 from parallel_lm.tokens.store import Store
 
 
-def with_files(config: Config, folder: PathLike) -> Config:
-    """The config with a generated corpus written out, as sources and benchmarks like any other."""
-    return materialize(config, Path(folder) / "generated") if config.corpus.generated else config
+def with_generated_corpus(config: Config, root: PathLike) -> Config:
+    """Writes a generated corpus, and names its files as sources and benchmarks like any others."""
+    if not config.corpus.generated:
+        return config
+    demo.write_corpus(config.corpus.generated, config.languages, root := absolute(root))
+    corpus, benchmarks = demo.corpus_settings(root, config.languages), demo.benchmark_settings(root)
+    return changed(config, {"corpus": corpus, "evaluation": {"benchmarks": benchmarks}})
 
 
 def open_corpus(config: Config, folder: PathLike) -> tuple[Config, Store]:
-    config = with_files(config, folder)
+    config = with_generated_corpus(config, Path(folder) / "generated")
     if config.corpus.stores:
-        return config, open_stores(config, *config.corpus.stores)
+        return config, open_stores(PrepareConfig.of(config), *config.corpus.stores)
     if not config.corpus.sources:
         raise UserError(f"{config.name}: has no corpus; set corpus.sources or corpus.stores")
-    return config, prepare(config, folder)
+    return config, prepare(PrepareConfig.of(config), folder)
 
 
 def shared_corpus(config: Config, folder: PathLike) -> tuple[Config, Store]:
     """The first host prepares it, and the others then find it done."""
-    from parallel_lm import cluster  # Loads JAX, which `prepare` by itself does not need.
+    from parallel_lm.runtime import cluster  # Loads JAX, which `prepare` by itself does not need.
 
     cluster.join()
     return cluster.on_leader(lambda: open_corpus(config, folder)) or open_corpus(config, folder)
@@ -37,15 +41,15 @@ def shared_corpus(config: Config, folder: PathLike) -> tuple[Config, Store]:
 
 def refuse_new_sources(config: Config, folder: Path) -> None:
     """For a store that a run has trained on, which `prepare` would replace."""
-    recipe = None if config.corpus.stores else Recipe.load(folder)
-    if recipe and (added := sorted(config.corpus.sources.keys() - recipe.sources.keys())):
+    provenance = None if config.corpus.stores else Provenance.load(folder)
+    if provenance and (added := sorted(config.corpus.sources.keys() - provenance.sources.keys())):
         raise UserError(
             f"{folder}: a run has trained on it without the source {added[0]}; "
             "leave that out, or choose another --out"
         )
 
 
-def with_stores(config: Config, folders: Sequence[PathLike]) -> Config:
-    """The config as a run keeps it: with the places of the stores that it was trained on."""
-    places = [os.fspath(absolute(folder)) for folder in folders]
-    return changed(config, {"corpus": {"stores": places}})
+def origin_of(config: Config, store: Store) -> dict[str, Any]:
+    """The config as a run stores it: with the places of the stores that it was trained on."""
+    corpus = config.corpus.replace(stores=tuple(str(absolute(f)) for f in store.folders))
+    return config.replace(corpus=corpus).model_dump(mode="json")

@@ -2,21 +2,31 @@
 
 import gc
 import itertools
+import tempfile
 from collections.abc import Sequence
 
-from parallel_lm import cluster
 from parallel_lm.checkpoints.loading import load_model
 from parallel_lm.checkpoints.run_folder import RunFolder
 from parallel_lm.config import Config
+from parallel_lm.config.components import PrepareConfig, RunConfig, SuiteConfig
 from parallel_lm.config.loading import changed
 from parallel_lm.errors import UserError
-from parallel_lm.files import Path, PathLike
+from parallel_lm.evaluation.checks import check_room, check_suite
+from parallel_lm.evaluation.results import TaskResult
+from parallel_lm.evaluation.suite import evaluate, not_covered
 from parallel_lm.mixtures.tasks import task_shares
 from parallel_lm.model.sharding import make_layout
 from parallel_lm.model.weights import count_parameters
-from parallel_lm.progress import say
-from parallel_lm.study.corpus import refuse_new_sources, shared_corpus, with_files, with_stores
-from parallel_lm.tokens.recipe import overlap_warnings
+from parallel_lm.runtime import cluster
+from parallel_lm.runtime.files import Path, PathLike
+from parallel_lm.runtime.progress import say
+from parallel_lm.study.corpus import (
+    origin_of,
+    refuse_new_sources,
+    shared_corpus,
+    with_generated_corpus,
+)
+from parallel_lm.tokens.provenance import overlap_warnings
 from parallel_lm.tokens.store import Store
 from parallel_lm.training.pretrain import pretrain
 from parallel_lm.training.step import abstract_batch, abstract_state
@@ -30,14 +40,13 @@ def train_run(config: Config, out: PathLike) -> None:
         run.require_same(config)
         refuse_new_sources(config, run.path / "corpus")
     config, store = shared_corpus(config, run.path / "corpus")
-    pretrain(with_stores(config, store.folders), store, out)
+    pretrain(RunConfig.of(config), store, out, origin_of(config, store))
 
 
 def run_study(config: Config, out: PathLike) -> str | None:
     """The report as text; None on all hosts but the first."""
-    from parallel_lm.evaluation.checks import check_room, check_suite
-    from parallel_lm.study import recipe
-    from parallel_lm.study.report import write_report
+    from parallel_lm.report import write_report
+    from parallel_lm.study import synthesis
 
     cluster.join()
     folder, arms = Path(out), _arms(config)
@@ -48,9 +57,9 @@ def run_study(config: Config, out: PathLike) -> str | None:
             run.require_same(_arm_config(config, *arm, run, ()))
     if any(run.exists() for run in runs.values()):
         refuse_new_sources(config, folder / "corpus")
-    cluster.on_leader(lambda: with_files(config, folder / "corpus"))
-    config = with_files(config, folder / "corpus")
-    check_suite(config)
+    cluster.on_leader(lambda: with_generated_corpus(config, folder / "corpus/generated"))
+    config = with_generated_corpus(config, folder / "corpus/generated")
+    check_suite(SuiteConfig.of(config))
     say(
         f"{config.name}: {len(runs)} run(s) of {count_parameters(config.model):,} parameters and "
         f"{config.steps:,} steps each, scored on {len(config.evaluation.benchmarks)} "
@@ -58,20 +67,41 @@ def run_study(config: Config, out: PathLike) -> str | None:
     )
     config, real = shared_corpus(config, folder / "corpus")
     _check_corpus(config, real)
-    check_room(config, real.tokenizer)
+    check_room(SuiteConfig.of(config), real.tokenizer, config.context)
     if any(protocol == "synthetic" and not run.exists() for (protocol, _), run in runs.items()):
-        recipe.check_inputs(config, real)
+        synthesis.check_inputs(config, real)
     for number, ((protocol, seed), run) in enumerate(runs.items()):
         earlier = [runs[arm] for arm in arms[:number] if arm[1] == seed]
         run_config, store = _arm_config(config, protocol, seed, run, earlier), real
         if protocol == "synthetic":
-            workshop = folder / "synthesis" / f"seed{seed}"
-            store = recipe.synthetic_corpus(run_config, real, runs["standard", seed].path, workshop)
+            synthesis_dir = folder / "synthesis" / f"seed{seed}"
+            store = synthesis.synthetic_corpus(
+                run_config, real, runs["standard", seed].path, synthesis_dir
+            )
         gc.collect()  # An earlier model that a cycle still holds would take room on the devices.
-        pretrain(with_stores(run_config, store.folders), store, run.path)
+        pretrain(RunConfig.of(run_config), store, run.path, origin_of(run_config, store))
         _score(run_config, run)
-    paths, warnings = [run.path for run in runs.values()], overlap_warnings(config, real.folders)
+    paths, warnings = (
+        [run.path for run in runs.values()],
+        overlap_warnings(PrepareConfig.of(config), real.folders),
+    )
     return cluster.on_leader(lambda: write_report(paths, folder, warnings))
+
+
+def score_suite(
+    config: Config, model: str, step: int | None, out: PathLike | None
+) -> list[TaskResult]:
+    with tempfile.TemporaryDirectory() as scratch:
+        suite = SuiteConfig.of(with_generated_corpus(config, scratch))
+        check_suite(suite)
+        for _, name, language in not_covered(suite):
+            say(f"{name}: has no {language}")
+        loaded = load_model(model, step=step, devices=config.devices)
+        if out is None and loaded.step is not None:
+            out = RunFolder(model).results_folder(loaded.step)
+        if out is None:
+            say("Results are not kept; with --out DIR they are, and a stopped suite resumes.")
+        return evaluate(loaded, suite, out)
 
 
 def _arms(config: Config) -> list[tuple[str, int]]:
@@ -106,7 +136,7 @@ def _arm_config(
     return config
 
 
-def _stage_tasks(config: Config) -> list[dict]:
+def _stage_tasks(config: RunConfig) -> list[dict]:
     stages = config.mixture.all_stages()
     return [task_shares(stage.shares, config.mixture, config.languages) for stage in stages]
 
@@ -126,11 +156,9 @@ def _check_corpus(config: Config, store: Store) -> None:
 
 
 def _score(config: Config, run: RunFolder) -> None:
-    from parallel_lm.evaluation.suite import evaluate
-
     milestones = {round(fraction * config.steps) for fraction in config.checkpoints.milestones}
     for step in sorted(milestones | {config.steps}):
         # A branched run has no checkpoint of its parent's milestones.
         if (run.checkpoints / str(step)).exists():
             model = load_model(run.path, step=step, devices=config.devices)
-            evaluate(model, config, run.results_folder(step))
+            evaluate(model, SuiteConfig.of(config), run.results_folder(step))

@@ -5,11 +5,11 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from parallel_lm.config import Config
-from parallel_lm.files import derive_seed
+from parallel_lm.config.components import SyntheticTextConfig
 from parallel_lm.inference.translate import Translator
 from parallel_lm.languages import ENGLISH
 from parallel_lm.mixtures.order import shuffled
+from parallel_lm.runtime.files import derive_seed
 from parallel_lm.synthesis import documents
 from parallel_lm.synthesis.checks import FAULTS, faults
 from parallel_lm.synthesis.documents import Record, Sentence
@@ -30,7 +30,9 @@ class Made(NamedTuple):
 
 
 class Stream:
-    def __init__(self, config: Config, store: Store, kind: str, language: str, need: int) -> None:
+    def __init__(
+        self, config: SyntheticTextConfig, store: Store, kind: str, language: str, need: int
+    ) -> None:
         self.kind, self.language, self.need = kind, language, need
         self.name = f"{kind}_{language}"
         self._config, self._store = config, store

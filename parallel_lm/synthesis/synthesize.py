@@ -12,16 +12,23 @@ from typing import Any
 import jax
 import yaml
 
-from parallel_lm import cluster
 from parallel_lm.checkpoints.loading import load_model
-from parallel_lm.config import Config
+from parallel_lm.config.components import SyntheticTextConfig
 from parallel_lm.config.corpus import Source
 from parallel_lm.errors import UserError
-from parallel_lm.files import Path, PathLike, absolute, read_versioned, write_versioned, write_whole
 from parallel_lm.inference.translate import Translator
 from parallel_lm.languages import ENGLISH
 from parallel_lm.mixtures.needs import synthetic_needs
-from parallel_lm.progress import progress, say
+from parallel_lm.runtime import cluster
+from parallel_lm.runtime.files import (
+    Path,
+    PathLike,
+    absolute,
+    read_versioned,
+    write_versioned,
+    write_whole,
+)
+from parallel_lm.runtime.progress import progress, say
 from parallel_lm.synthesis.checks import FAULTS
 from parallel_lm.synthesis.hosts import from_all_hosts, on_this_host
 from parallel_lm.synthesis.streams import COUNTS, DROPS, Made, Stream
@@ -36,7 +43,7 @@ Counts = collections.Counter[str]
 
 
 def synthesize(
-    config: Config, translator: PathLike, store: Store, out: PathLike
+    config: SyntheticTextConfig, translator: PathLike, store: Store, out: PathLike
 ) -> dict[str, Source]:
     """Writes the corpora, or what is left of them, and returns them as sources for `prepare`."""
     model, folder = load_model(translator, devices=config.devices), Path(absolute(out))
@@ -46,9 +53,9 @@ def synthesize(
         if need
     ]
     if not streams:
-        raise UserError(f"{config.name}: its mixture.shares are all English; nothing is needed")
+        raise UserError("mixture.shares are all English, so no synthetic text is needed")
     learned = (model.run_config or config).translation.prompt
-    settings = config.translation.model_copy(update={"prompt": learned})
+    settings = config.translation.replace(prompt=learned)
     job: dict[str, Any] = {
         "translator": model.fingerprint,
         "corpus": store.fingerprint,

@@ -6,7 +6,7 @@ import fsspec
 import numpy as np
 
 from parallel_lm.errors import UserError
-from parallel_lm.files import is_remote
+from parallel_lm.runtime.files import is_remote
 
 _REMOTE_BLOCK_BYTES = 2**16
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from parallel_lm.corpus.account import KEPT, Account
 from parallel_lm.corpus.cleaning import Stream
 from parallel_lm.corpus.pipeline import Part
+from parallel_lm.corpus.statistics import KEPT, CleaningStatistics
 from parallel_lm.languages import ENGLISH
 from parallel_lm.tokens import shards
 from parallel_lm.tokens.tokenizer import SentencePieceTokenizer
@@ -37,7 +37,9 @@ def balanced_sample(parts: Sequence[Part], vocab_size: int) -> Iterator[str]:
     for columns in supply.values():
         for (stream, column), characters in columns.items():
             wanted = quota * characters / sum(columns.values())
-            for row in (row for p in parts if p.stream == stream for row in p.read(Account())):
+            for row in (
+                row for p in parts if p.stream == stream for row in p.read(CleaningStatistics())
+            ):
                 yield (text := str(row[column])[:_SAMPLE_CHARACTERS_PER_TEXT])
                 if (wanted := wanted - len(text)) <= 0:
                     break
@@ -58,11 +60,11 @@ class Encode:
     row_length: int
 
     def run(self, stem: str) -> dict[str, Any]:
-        tokenizer, account = _tokenizer(self.tokenizer), Account()
+        tokenizer, statistics = _tokenizer(self.tokenizer), CleaningStatistics()
         stream, dtype = self.part.stream, shards.token_dtype(tokenizer.vocab_size)
         samples: list[Any] = []
         characters, english_characters, english_tokens = 0, 0, 0
-        for source, english, text, spans in self.part.read(account):
+        for source, english, text, spans in self.part.read(statistics):
             ids = np.array(tokenizer.encode(text), dtype)
             if english is None:
                 samples.append(ids)
@@ -70,19 +72,19 @@ class Encode:
             else:
                 english_ids = np.array(tokenizer.encode(english), dtype)
                 if len(english_ids) + len(ids) + shards.PAIR_OVERHEAD > self.row_length:
-                    account.add(source, stream.label, "too_long", english, text)
+                    statistics.add(source, stream.label, "too_long", english, text)
                     continue
                 samples.append((english_ids, ids))
                 english_characters += len(english)
             characters += len(text)
-            account.add(source, stream.label, KEPT, english or "", text)
+            statistics.add(source, stream.label, KEPT, english or "", text)
         return {
             "shard": self._write(samples, tokenizer.vocab_size, english_tokens)
             if samples
             else None,
             "characters": characters,
             "english_characters": english_characters,
-            "account": account.rows(),
+            "account": statistics.rows(),
         }
 
     def _write(self, samples: list[Any], vocab_size: int, english_tokens: int) -> dict[str, Any]:

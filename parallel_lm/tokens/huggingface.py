@@ -10,7 +10,7 @@ from tokenizers import decoders, models, processors
 
 from parallel_lm import languages
 from parallel_lm.errors import UserError
-from parallel_lm.files import Path, PathLike, fingerprint, write_whole
+from parallel_lm.runtime.files import Path, PathLike, fingerprint, write_whole
 from parallel_lm.tokens.tokenizer import SentencePieceTokenizer
 
 TOKENIZER_JSON, SETTINGS_JSON = "tokenizer.json", "tokenizer_config.json"

@@ -7,17 +7,17 @@ import os
 import re
 from collections.abc import Collection, Iterator
 
-from parallel_lm.config import Config
-from parallel_lm.corpus.account import KEPT, Account, by_source_and_language
+from parallel_lm.config.components import PrepareConfig
 from parallel_lm.corpus.cleaning import Rules
 from parallel_lm.corpus.engine import open_engine
 from parallel_lm.corpus.overlap import write_index
 from parallel_lm.corpus.pipeline import Part, Pipeline, plan_reading
+from parallel_lm.corpus.statistics import KEPT, CleaningStatistics, by_source_and_language
 from parallel_lm.errors import UserError
-from parallel_lm.files import Path, PathLike, fingerprint, is_remote
-from parallel_lm.progress import say, working
+from parallel_lm.runtime.files import Path, PathLike, fingerprint, is_remote
+from parallel_lm.runtime.progress import say, working
 from parallel_lm.tokens.encoding import Encode, balanced_sample
-from parallel_lm.tokens.recipe import Recipe, benchmarks_of, overlap_warnings, settings_of
+from parallel_lm.tokens.provenance import Provenance, benchmarks_of, overlap_warnings, settings_of
 from parallel_lm.tokens.shards import Shard
 from parallel_lm.tokens.store import Store, write_manifest
 from parallel_lm.tokens.summary import write_summary
@@ -29,7 +29,7 @@ _CACHE_VERSION = 2  # Raise it with any change to what a reader or a filter give
 _NAMES_VERSION = 1  # Keep it: runs know a store by a fingerprint that covers its shards' names.
 
 
-def prepare(config: Config, out: PathLike) -> Store:
+def prepare(config: PrepareConfig, out: PathLike) -> Store:
     """Makes the store in `out`, goes on with it after a kill, or finds it finished."""
     folder = Path(out) if is_remote(out) else Path(out).resolve()
     kept = _kept_tokenizer(config)
@@ -37,7 +37,7 @@ def prepare(config: Config, out: PathLike) -> Store:
     sources = sorted((name, s.origin, s.min_score) for name, s in config.corpus.sources.items())
     files = fingerprint(sources, [(r.source, repr(r.input), r.stamp) for r in reads])
     with _one_at_a_time(folder):
-        old = Recipe.load(folder)
+        old = Provenance.load(folder)
         if old:
             old.check_settings(config, kept, folder)
         else:
@@ -57,31 +57,29 @@ def prepare(config: Config, out: PathLike) -> Store:
                 return open_stores(config, out)
             if old and (added := sorted(digests.keys() - old.sources.keys())):
                 say(f"Adding {', '.join(added)} to {folder}; runs on its old store cannot resume")
-            recipe = _write_store(config, pipeline, kept, digests, files, folder)
-        _remove_others(folder / "shards", recipe.generation)
+            provenance = _write_store(config, pipeline, kept, digests, files, folder)
+        _remove_others(folder / "shards", provenance.generation)
         _remove_others(cache.parent, cache.name)
         pipeline.scratch.rmtree(missing_ok=True)
-        for place in (folder, folder / "shards" / recipe.generation):
+        for place in (folder, folder / "shards" / provenance.generation):
             for left_by_a_kill in place.glob(".*.partial"):
                 left_by_a_kill.unlink()
     return Store(out)
 
 
 def _write_store(
-    config: Config,
+    config: PrepareConfig,
     pipeline: Pipeline,
     kept: SentencePieceTokenizer | None,
     sources: dict[str, str],
     files: str,
     folder: Path,
-) -> Recipe:
+) -> Provenance:
     parts = pipeline.clean()
-    _require_languages(config, {part.stream.language for part in parts}, pipeline.account)
+    _require_languages(config, {part.stream.language for part in parts}, pipeline.statistics)
     settings, index = settings_of(config), Path(pipeline.rules.benchmark_index).name
     content = fingerprint(_NAMES_VERSION, settings, sources, index)
-    where = pipeline.scratch / fingerprint(
-        content, kept.fingerprint if kept else config.model.vocab_size
-    )
+    where = pipeline.scratch / fingerprint(content, kept.fingerprint if kept else config.vocab_size)
     tokenizer = _saved_tokenizer(config, kept, parts, where)
     generation = fingerprint(content, tokenizer.fingerprint)
     tasks = [
@@ -90,30 +88,30 @@ def _write_store(
             str(folder),
             f"shards/{generation}/{part.stream.kind}-{part.stream.language}-{number:06}",
             str(where / TOKENIZER_FILE),
-            config.model.context,
+            config.context,
         )
         for number, part in enumerate(parts)
     ]
     results = pipeline.run("Tokenizing", tasks, pipeline.scratch)
     encoded = [result for result in results if result["shard"]]
     shards = [Shard(**result["shard"]) for result in encoded]
-    _require_languages(config, {shard.language for shard in shards}, pipeline.account)
-    recipe = Recipe(
-        settings, config.model.vocab_size, tokenizer.fingerprint, sources, files,
+    _require_languages(config, {shard.language for shard in shards}, pipeline.statistics)
+    provenance = Provenance(
+        settings, config.vocab_size, tokenizer.fingerprint, sources, files,
         benchmarks_of(config), generation,
     )  # fmt: skip
     tokenizer.save(folder)
-    recipe.save(folder)
-    write_summary(folder, pipeline.account.rows(), encoded, config.model.context)
-    write_manifest(folder, tokenizer, config.model.context, shards)  # Last: it ends the work.
-    return recipe
+    provenance.save(folder)
+    write_summary(folder, pipeline.statistics.rows(), encoded, config.context)
+    write_manifest(folder, tokenizer, config.context, shards)  # Last: it ends the work.
+    return provenance
 
 
-def _kept_tokenizer(config: Config) -> SentencePieceTokenizer | None:
+def _kept_tokenizer(config: PrepareConfig) -> SentencePieceTokenizer | None:
     if (path := config.corpus.tokenizer.path) is None:
         return None
     tokenizer = SentencePieceTokenizer.load(path)
-    if tokenizer.vocab_size > config.model.vocab_size:
+    if tokenizer.vocab_size > config.vocab_size:
         raise UserError(
             f"{path}: has {tokenizer.vocab_size} pieces; raise model.vocab_size to that"
         )
@@ -130,18 +128,18 @@ def _spare_a_foreign_tokenizer(folder: Path, kept: SentencePieceTokenizer | None
 
 
 def _saved_tokenizer(
-    config: Config, kept: SentencePieceTokenizer | None, parts: list[Part], folder: Path
+    config: PrepareConfig, kept: SentencePieceTokenizer | None, parts: list[Part], folder: Path
 ) -> SentencePieceTokenizer:
     if not (folder / TOKENIZER_FILE).exists():
         if not kept:
-            size = config.model.vocab_size
+            size = config.vocab_size
             with working("Training the tokenizer"):
                 kept = train_tokenizer(balanced_sample(parts, size), size, config.languages)
         kept.save(folder)
     return SentencePieceTokenizer.load(folder / TOKENIZER_FILE)
 
 
-def _rules(config: Config, folder: Path) -> Rules:
+def _rules(config: PrepareConfig, folder: Path) -> Rules:
     filters, index = config.corpus.cleaning.active, ""
     if "benchmark" in filters and config.evaluation.benchmarks:
         from parallel_lm.readers.suite import scored_texts
@@ -151,18 +149,20 @@ def _rules(config: Config, folder: Path) -> Rules:
     return Rules(config.languages, tuple(f for f in filters if index or f != "benchmark"), index)
 
 
-def open_stores(config: Config, *folders: PathLike) -> Store:
+def open_stores(config: PrepareConfig, *folders: PathLike) -> Store:
     for warning in overlap_warnings(config, folders):
         say(f"warning: {warning}")
     return Store(*folders)
 
 
-def _require_languages(config: Config, found: Collection[str], account: Account) -> None:
+def _require_languages(
+    config: PrepareConfig, found: Collection[str], statistics: CleaningStatistics
+) -> None:
     is_real = any(source.origin == "real" for source in config.corpus.sources.values())
     missing = [code for code in config.languages if code not in found]
     if not missing or (found and not is_real):
         return
-    for (source, label), counts in by_source_and_language(account.rows()).items():
+    for (source, label), counts in by_source_and_language(statistics.rows()).items():
         if label in (missing[0], f"en-{missing[0]}") and KEPT not in counts:
             dropped = ", ".join(f"{count:,} as {outcome}" for outcome, count in counts.items())
             raise UserError(

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from parallel_lm.files import Path, PathLike, write_whole
+from parallel_lm.runtime.files import Path, PathLike, write_whole
 from parallel_lm.tokens.packing import pack
 from parallel_lm.tokens.tokenizer import EOS_ID
 

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from parallel_lm.errors import UserError
-from parallel_lm.files import Path, PathLike, fingerprint, read_versioned, write_versioned
+from parallel_lm.runtime.files import Path, PathLike, fingerprint, read_versioned, write_versioned
 from parallel_lm.tokens.arrays import FlatArray
 from parallel_lm.tokens.shards import INDEX_DTYPE, PAIR_KINDS, Shard, token_dtype
 from parallel_lm.tokens.tokenizer import EOS_ID, TOKENIZER_FILE, SentencePieceTokenizer

@@ -1,4 +1,4 @@
-"""A store's account.json: what became of every record, and what each language costs in tokens."""
+"""A store's account.json, which holds its cleaning statistics and its tokens per language."""
 
 import collections
 import io
@@ -9,20 +9,20 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from parallel_lm.corpus import account
-from parallel_lm.files import Path, PathLike, read_versioned, write_versioned
+from parallel_lm.corpus import statistics
 from parallel_lm.languages import ENGLISH
-from parallel_lm.printable import visible
-from parallel_lm.progress import say
+from parallel_lm.runtime.files import Path, PathLike, read_versioned, write_versioned
+from parallel_lm.runtime.printable import visible
+from parallel_lm.runtime.progress import say
 from parallel_lm.tokens.shards import PAIR_KINDS
 
-ACCOUNT_FILE = "account.json"
+STATISTICS_FILE = "account.json"
 MAX_PADDING = 0.005
 _FORMAT = ("corpus account", 1)
 
 
 def write_summary(
-    folder: PathLike, records: account.Rows, encoded: Sequence[dict[str, Any]], row_length: int
+    folder: PathLike, records: statistics.Rows, encoded: Sequence[dict[str, Any]], row_length: int
 ) -> None:
     totals: dict[str, collections.Counter] = collections.defaultdict(collections.Counter)
     for result in encoded:
@@ -44,9 +44,9 @@ def write_summary(
         for code, total in sorted(totals.items())
     }
     content = {"records": records, "languages": languages}
-    write_versioned(Path(folder) / ACCOUNT_FILE, *_FORMAT, content)
-    for warning in (*account.warnings(records), *_padding_warnings(languages)):
-        say(f"warning: {warning}; see {Path(folder) / ACCOUNT_FILE}")
+    write_versioned(Path(folder) / STATISTICS_FILE, *_FORMAT, content)
+    for warning in (*statistics.warnings(records), *_padding_warnings(languages)):
+        say(f"warning: {warning}; see {Path(folder) / STATISTICS_FILE}")
 
 
 def _padding_warnings(languages: dict[str, dict[str, Any]]) -> Iterator[str]:
@@ -56,10 +56,10 @@ def _padding_warnings(languages: dict[str, dict[str, Any]]) -> Iterator[str]:
 
 
 def summary_text(folder: PathLike) -> str:
-    content = read_versioned(Path(folder) / ACCOUNT_FILE, *_FORMAT)
+    content = read_versioned(Path(folder) / STATISTICS_FILE, *_FORMAT)
     records = Table("source", "language", "read", "kept", "dropped", box=None, pad_edge=False)
-    for (source, code), counts in account.by_source_and_language(content["records"]).items():
-        read, kept = sum(counts.values()), counts.pop(account.KEPT, 0)
+    for (source, code), counts in statistics.by_source_and_language(content["records"]).items():
+        read, kept = sum(counts.values()), counts.pop(statistics.KEPT, 0)
         dropped = ", ".join(f"{outcome} {count:,}" for outcome, count in counts.items())
         records.add_row(Text(visible(source)), code or "-", f"{read:,}", f"{kept:,}", dropped)
     costs = Table("language", "tokens", "tokens per character", box=None, pad_edge=False)

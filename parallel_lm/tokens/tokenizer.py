@@ -8,7 +8,7 @@ import sentencepiece
 
 from parallel_lm import languages
 from parallel_lm.errors import UserError
-from parallel_lm.files import Path, PathLike, fingerprint, write_whole
+from parallel_lm.runtime.files import Path, PathLike, fingerprint, write_whole
 
 TOKENIZER_FILE = "tokenizer.model"
 PAD_ID, EOS_ID, BOS_ID, UNK_ID = 0, 1, 2, 3

@@ -10,16 +10,16 @@ from typing import Any
 import jax
 import numpy as np
 
-from parallel_lm import cluster
-from parallel_lm.checkpoints.lock import locked
 from parallel_lm.checkpoints.run_folder import RunFolder
 from parallel_lm.checkpoints.saving import Checkpoints
-from parallel_lm.config import Config
+from parallel_lm.config.components import RunConfig
 from parallel_lm.errors import UserError
-from parallel_lm.files import PathLike
 from parallel_lm.model.sharding import Layout, make_layout
 from parallel_lm.model.weights import Weights
-from parallel_lm.progress import progress, say
+from parallel_lm.runtime import cluster
+from parallel_lm.runtime.files import PathLike
+from parallel_lm.runtime.lock import locked
+from parallel_lm.runtime.progress import progress, say
 from parallel_lm.tokens.tokenizer import Tokenizer
 from parallel_lm.training.interrupts import GO_ON, SAVE, Interrupts
 from parallel_lm.training.monitor import MetricsLog, Window
@@ -30,7 +30,7 @@ from parallel_lm.training.step import State, abstract_batch, make_step
 Batches = Callable[[int, slice], Iterator[Mapping[str, np.ndarray]]]
 
 
-def milestone_steps(config: Config, data: Mapping[str, Any]) -> set[int]:
+def milestone_steps(config: RunConfig, data: Mapping[str, Any]) -> set[int]:
     """The steps whose checkpoints stay: the milestones, and the end of each stage."""
     stages = data.get("mixture", {}).get("stages", [])
     ends = np.cumsum([stage["steps"] for stage in stages]).tolist()
@@ -38,13 +38,14 @@ def milestone_steps(config: Config, data: Mapping[str, Any]) -> set[int]:
 
 
 def fit(
-    config: Config,
+    config: RunConfig,
     out: PathLike,
     *,
     tokenizer: Tokenizer,
     data: dict[str, Any],
     batches: Batches,
     sources: Sequence[str],
+    origin: dict[str, Any] | None = None,
     initial: Callable[[Layout], Weights] | None = None,
 ) -> None:
     """Trains until `config.steps`, going on from the newest whole checkpoint in `out`."""
@@ -54,7 +55,7 @@ def fit(
     milestones = milestone_steps(config, data)
     with contextlib.ExitStack() as stack:
         cluster.on_leader(lambda: stack.enter_context(locked(run.path)))
-        cluster.on_leader(lambda: run.open_for(config, tokenizer, data))
+        cluster.on_leader(lambda: run.open_for(config, tokenizer, data, origin or {}))
         checkpoints = stack.enter_context(Checkpoints(run, config.checkpoints.keep, milestones))
         step, state = starting_state(config, layout, checkpoints, initial)
         if step >= config.steps:
@@ -108,7 +109,7 @@ def fit(
         raise SystemExit(128 + vote)
 
 
-def _on_devices(batches: Batches, step: int, config: Config, layout: Layout) -> Iterator[State]:
+def _on_devices(batches: Batches, step: int, config: RunConfig, layout: Layout) -> Iterator[State]:
     """Each host reads one contiguous slice of the batch: the rows that its devices hold."""
     shapes = abstract_batch(config, layout)
     sharding, rows = shapes["source"].sharding, config.train.rows

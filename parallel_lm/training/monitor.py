@@ -14,10 +14,10 @@ from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.record_writer import RecordWriter
 
 from parallel_lm.checkpoints.run_folder import RunFolder
-from parallel_lm.config import Config
-from parallel_lm.files import is_remote, write_whole
-from parallel_lm.mixtures.tasks import FORMS, Task
+from parallel_lm.config.components import RunConfig
+from parallel_lm.mixtures.tasks import FORMS, MixtureTask
 from parallel_lm.model.sharding import Layout
+from parallel_lm.runtime.files import is_remote, write_whole
 from parallel_lm.training.hardware import CHIPS, flops_per_token
 
 _SECONDS_BETWEEN_UPLOADS = 60
@@ -26,7 +26,7 @@ _SECONDS_BETWEEN_UPLOADS = 60
 class Window:
     """Sums the steps since the last line of metrics."""
 
-    def __init__(self, config: Config, layout: Layout, sources: Sequence[str]) -> None:
+    def __init__(self, config: RunConfig, layout: Layout, sources: Sequence[str]) -> None:
         self._config, self._sources = config, sources
         chip = CHIPS.get(layout.mesh.devices.flat[0].device_kind)
         self._peak = chip and chip.peak_flops * layout.mesh.size / flops_per_token(config.model)
@@ -64,7 +64,7 @@ class Window:
 def _loss_keys(source: str) -> list[str]:
     keys = ["loss", f"loss/task/{source}"]
     if source.rpartition("_")[0] in FORMS:
-        task = Task.named(source)
+        task = MixtureTask.named(source)
         keys += [f"loss/part/{task.part}", f"loss/language/{task.language}"]
     return keys
 

@@ -5,11 +5,11 @@ from typing import Any
 import jax
 import optax
 
-from parallel_lm.config import Config
+from parallel_lm.config.components import RunConfig
 from parallel_lm.model.weights import Weights
 
 
-def learning_rate(config: Config) -> optax.Schedule:
+def learning_rate(config: RunConfig) -> optax.Schedule:
     settings = config.train.optimizer
     peak, warmup = settings.learning_rate, min(settings.warmup_steps, config.steps - 1)
     return optax.warmup_cosine_decay_schedule(
@@ -31,7 +31,7 @@ def _layer_by_layer(weights: Weights) -> Any:
     return jax.tree.map(lambda _: axes, weights)
 
 
-def make_optimizer(config: Config) -> optax.GradientTransformation:
+def make_optimizer(config: RunConfig) -> optax.GradientTransformation:
     settings = config.train.optimizer
     rate, decay = learning_rate(config), settings.weight_decay
     update = optax.adamw(rate, *settings.betas, weight_decay=decay, mask=_matrices)

@@ -1,14 +1,15 @@
 """One pretraining run: a corpus and a mixture, fed to the trainer."""
 
 import functools
+from typing import Any
 
 from parallel_lm.checkpoints.run_folder import RunFolder
-from parallel_lm.config import Config
+from parallel_lm.config.components import DataConfig, RunConfig
 from parallel_lm.errors import UserError
-from parallel_lm.files import PathLike, is_remote
 from parallel_lm.mixtures.loader import batches_of, run_rows
 from parallel_lm.mixtures.schedule import Schedule
-from parallel_lm.progress import say, working
+from parallel_lm.runtime.files import PathLike, is_remote
+from parallel_lm.runtime.progress import say, working
 from parallel_lm.tokens.store import Store
 from parallel_lm.training.loop import fit
 from parallel_lm.training.start import require_branchable
@@ -16,7 +17,7 @@ from parallel_lm.training.start import require_branchable
 _REMOTE_READ_THREADS = 32
 
 
-def schedule_of(config: Config, store: Store, run: RunFolder) -> Schedule:
+def schedule_of(config: RunConfig, store: Store, run: RunFolder) -> Schedule:
     """The mixture frozen in the run's folder. Only a new run loads SeqIO to look it up."""
     if run.exists():
         run.require_same(config)
@@ -24,10 +25,12 @@ def schedule_of(config: Config, store: Store, run: RunFolder) -> Schedule:
     with working("Looking up the mixture"):
         from parallel_lm.mixtures.registry import freeze
 
-        return freeze(config, store)
+        return freeze(DataConfig.of(config), store)
 
 
-def pretrain(config: Config, store: Store, out: PathLike) -> None:
+def pretrain(
+    config: RunConfig, store: Store, out: PathLike, origin: dict[str, Any] | None = None
+) -> None:
     if store.tokenizer.vocab_size > config.model.vocab_size:
         raise UserError(
             f"model.vocab_size={config.model.vocab_size} is smaller than the corpus's tokenizer; "
@@ -42,7 +45,7 @@ def pretrain(config: Config, store: Store, out: PathLike) -> None:
     if empty := [n for n, stage in enumerate(schedule.stages, 1) if not stage["steps"]]:
         say(f"warning: stage {empty[0]} gets no step; raise its portion or train.tokens")
     threads = _REMOTE_READ_THREADS if any(map(is_remote, store.folders)) else 1
-    rows = run_rows(config, store, schedule)
+    rows = run_rows(DataConfig.of(config), store, schedule)
     fit(
         config,
         out,
@@ -50,4 +53,5 @@ def pretrain(config: Config, store: Store, out: PathLike) -> None:
         data={"corpus": store.fingerprint, "mixture": {"stages": schedule.stages}},
         batches=functools.partial(batches_of, rows, config.train.rows, threads=threads),
         sources=[task.name for task in schedule.tasks],
+        origin=origin,
     )

@@ -7,17 +7,17 @@ import jax
 
 from parallel_lm.checkpoints.run_folder import RunFolder
 from parallel_lm.checkpoints.saving import Checkpoints
-from parallel_lm.config import Config
+from parallel_lm.config.components import RunConfig
 from parallel_lm.errors import UserError
 from parallel_lm.model.sharding import Layout
 from parallel_lm.model.weights import Weights, initial_weights
-from parallel_lm.progress import say
+from parallel_lm.runtime.progress import say
 from parallel_lm.training.optimizer import make_optimizer
 from parallel_lm.training.step import State, abstract_state, shardings
 
 
 def starting_state(
-    config: Config,
+    config: RunConfig,
     layout: Layout,
     checkpoints: Checkpoints,
     initial: Callable[[Layout], Weights] | None,
@@ -34,7 +34,7 @@ def starting_state(
     return 0, new_state(config, layout, initial(layout) if initial else None)
 
 
-def new_state(config: Config, layout: Layout, weights: Weights | None = None) -> State:
+def new_state(config: RunConfig, layout: Layout, weights: Weights | None = None) -> State:
     placed = shardings(abstract_state(config, layout))
     if weights is None:
         create = functools.partial(initial_weights, config.model)
@@ -43,7 +43,7 @@ def new_state(config: Config, layout: Layout, weights: Weights | None = None) ->
     return {"weights": jax.device_put(weights, placed["weights"]), "optimizer": moments}
 
 
-def require_branchable(config: Config, parent: RunFolder, tokenizer_fingerprint: str) -> None:
+def require_branchable(config: RunConfig, parent: RunFolder, tokenizer_fingerprint: str) -> None:
     """Before the new run's folder is made, so that a mended command may use it."""
     parent.refuse_a_study()
     theirs = (
@@ -63,7 +63,7 @@ def require_branchable(config: Config, parent: RunFolder, tokenizer_fingerprint:
     _require_steps_left(config, step)
 
 
-def _require_steps_left(config: Config, step: int) -> None:
+def _require_steps_left(config: RunConfig, step: int) -> None:
     if step >= config.steps:
         raise UserError(
             f"train.branch_from: step {step} leaves none of this run's {config.steps} steps; "
@@ -71,7 +71,7 @@ def _require_steps_left(config: Config, step: int) -> None:
         )
 
 
-def _branch(config: Config, parent: RunFolder, abstract: State) -> tuple[int, State]:
+def _branch(config: RunConfig, parent: RunFolder, abstract: State) -> tuple[int, State]:
     with Checkpoints(parent) as checkpoints:
         if step := config.train.branch_step:
             state, _ = checkpoints.restore(step, abstract)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from parallel_lm.config import Config
+from parallel_lm.config.components import RunConfig
 from parallel_lm.errors import UserError
 from parallel_lm.mixtures.rows import TOKEN_FIELDS
 from parallel_lm.model.attention import within_samples
@@ -24,7 +24,7 @@ _LARGE_WEIGHT = 2**22
 
 
 def _summed_loss(
-    weights: Weights, batch: Batch, config: Config, layout: Layout
+    weights: Weights, batch: Batch, config: RunConfig, layout: Layout
 ) -> tuple[jax.Array, jax.Array]:
     model = with_weights(config.model, weights)
     attend = within_samples(batch["segment_ids"], layout)
@@ -35,7 +35,7 @@ def _summed_loss(
 
 
 def gradients(
-    weights: Weights, batch: Batch, config: Config, layout: Layout
+    weights: Weights, batch: Batch, config: RunConfig, layout: Layout
 ) -> tuple[Weights, jax.Array]:
     """Of the mean loss over the whole batch's tokens, with each row's summed loss."""
     gradient = jax.grad(functools.partial(_summed_loss, config=config, layout=layout), has_aux=True)
@@ -54,7 +54,7 @@ def gradients(
     return optax.tree.scale(1 / jnp.maximum(batch["weights"].sum(), 1), total), losses_B
 
 
-def make_step(config: Config, layout: Layout, sources: int) -> jax.stages.Wrapped:
+def make_step(config: RunConfig, layout: Layout, sources: int) -> jax.stages.Wrapped:
     """(state, batch) -> (state, metrics). Loss and tokens are summed for each source of rows."""
     optimizer = make_optimizer(config)
 
@@ -85,7 +85,7 @@ def shardings(abstract: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf.sharding, abstract)
 
 
-def abstract_state(config: Config, layout: Layout) -> State:
+def abstract_state(config: RunConfig, layout: Layout) -> State:
     """Shapes and shardings. The optimiser's moments are cut as their weights are."""
     weights = abstract_weights(config.model, layout)
     _refuse_replicated(weights, layout)
@@ -99,7 +99,7 @@ def abstract_state(config: Config, layout: Layout) -> State:
     return {"weights": weights, "optimizer": jax.tree.map_with_path(place, moments)}
 
 
-def abstract_batch(config: Config, layout: Layout) -> dict[str, jax.ShapeDtypeStruct]:
+def abstract_batch(config: RunConfig, layout: Layout) -> dict[str, jax.ShapeDtypeStruct]:
     rows = config.train.rows
     require_shareable(rows, "train.rows", layout)
     shapes = dict.fromkeys(TOKEN_FIELDS, (rows, config.model.context)) | {"source": (rows,)}

@@ -8,7 +8,7 @@ import random
 import yaml
 
 from parallel_lm.config import load_config
-from parallel_lm.corpus.account import by_source_and_language
+from parallel_lm.corpus.statistics import by_source_and_language
 from parallel_lm.tokens.prepare import CACHE_FOLDER, prepare
 from tests.readers.samples import lines
 

@@ -8,7 +8,7 @@ import pytest
 from parallel_lm.config.corpus import CorpusConfig
 from parallel_lm.corpus import shuffle
 from parallel_lm.corpus.engine import open_engine
-from parallel_lm.files import Path
+from parallel_lm.runtime.files import Path
 from tests.corpus.corpora import (
     documents_in,
     outcomes,

@@ -144,7 +144,7 @@ def test_two_hosts_score_as_one_does(config, tmp_path):
         ("--task multiple_choice --data en.jsonl --shots 31", "ask for fewer shots"),
         ("--task multiple_choice --data en.jsonl --shots-from de.jsonl", "--shots N"),
         ("--task multiple_choice --data en.jsonl --samples en.jsonl", "holds no samples"),
-        ("--task multiple_choice --data en.jsonl seed=3", "only devices"),
+        ("--task multiple_choice --data en.jsonl seed=3", "only keys under"),
         ("--task multiple_choice --data en.jsonl", "nowhere: not a model"),
     ],
 )

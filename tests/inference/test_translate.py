@@ -5,13 +5,13 @@ import pytest
 import sacrebleu
 
 from parallel_lm.config.translation import TranslationConfig
+from parallel_lm.demo.grammar import Grammar
 from parallel_lm.errors import UserError
 from parallel_lm.evaluation import translation as scoring
 from parallel_lm.inference import translate
 from parallel_lm.inference.prompts import Prompts
 from parallel_lm.inference.sentences import halves, split_sentences
 from parallel_lm.inference.translate import Translation, Translator
-from parallel_lm.study.world.grammar import Grammar
 from parallel_lm.synthesis.checks import faults
 from parallel_lm.tokens.tokenizer_training import train_tokenizer
 from tests.inference.models import SHAPE, random_model, uncached

@@ -5,7 +5,7 @@ import pytest
 
 from parallel_lm.mixtures.order import shuffled
 from parallel_lm.mixtures.schedule import Schedule
-from parallel_lm.mixtures.tasks import Task
+from parallel_lm.mixtures.tasks import MixtureTask
 from parallel_lm.tokens.packing import pack
 
 
@@ -29,7 +29,9 @@ def test_a_schedule_keeps_every_task_near_its_due_and_skips_no_row(seed):
         task, position = schedule[slot]
         assert position == taken[task]
         taken[task] += 1
-        assert all(abs(taken[Task.named(n)] - w * (slot + 1)) < 2 for n, w in weights.items())
+        assert all(
+            abs(taken[MixtureTask.named(n)] - w * (slot + 1)) < 2 for n, w in weights.items()
+        )
     assert taken == schedule.rows
 
 

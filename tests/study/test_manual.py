@@ -5,7 +5,7 @@ import pathlib
 import re
 import shlex
 
-from parallel_lm.study.world.texts import SIZES, world_files
+from parallel_lm.demo.texts import SIZES, world_files
 from tests.commands import run
 
 PAGE = (pathlib.Path(__file__).parents[2] / "docs" / "own_study.md").read_text()

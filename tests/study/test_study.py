@@ -12,8 +12,8 @@ from parallel_lm.checkpoints.loading import load_model
 from parallel_lm.checkpoints.run_folder import RunFolder
 from parallel_lm.config import load_config
 from parallel_lm.errors import UserError
+from parallel_lm.report import write_report
 from parallel_lm.study.audit import audit_of
-from parallel_lm.study.report import write_report
 from parallel_lm.study.runner import run_study
 from parallel_lm.tokens.store import Store
 from parallel_lm.training.pretrain import pretrain

@@ -9,14 +9,14 @@ from tests.commands import run
 
 
 @pytest.fixture(scope="session")
-def workshop(tmp_path_factory):
+def synthesis_dir(tmp_path_factory):
     return tmp_path_factory.mktemp("synthesis")
 
 
 @pytest.fixture(scope="session")
-def config_file(workshop):
+def config_file(synthesis_dir):
     """The paper's shares, for two languages that the corpus has unequal amounts of."""
-    (path := workshop / "recipe.yaml").write_text("""
+    (path := synthesis_dir / "recipe.yaml").write_text("""
         base: smoke
         languages: [de, ja]
         mixture: {shares: {english: 0.5, non_english: 0.36, parallel: 0.14}}
@@ -30,9 +30,9 @@ def config_file(workshop):
 
 
 @pytest.fixture(scope="session")
-def corpus(config_file, workshop):
+def corpus(config_file, synthesis_dir):
     """The config with its generated benchmarks, and the store."""
-    return open_corpus(load_config(config_file), workshop / "translator" / "corpus")
+    return open_corpus(load_config(config_file), synthesis_dir / "translator" / "corpus")
 
 
 @pytest.fixture(scope="session")
@@ -54,17 +54,17 @@ def llama():
 
 
 @pytest.fixture(scope="session")
-def untrained(corpus, workshop, llama):
-    llama(workshop / "untrained", HuggingFaceTokenizer.from_ours(corpus[1].tokenizer))
-    return workshop / "untrained"
+def untrained(corpus, synthesis_dir, llama):
+    llama(synthesis_dir / "untrained", HuggingFaceTokenizer.from_ours(corpus[1].tokenizer))
+    return synthesis_dir / "untrained"
 
 
 @pytest.fixture(scope="session")
-def posttrained(config_file, untrained, workshop):
+def posttrained(config_file, untrained, synthesis_dir):
     """What `posttrain` printed."""
-    return run("posttrain", config_file, "--base", untrained, "--out", workshop / "translator")
+    return run("posttrain", config_file, "--base", untrained, "--out", synthesis_dir / "translator")
 
 
 @pytest.fixture(scope="session")
-def translator(posttrained, workshop):
-    return workshop / "translator"
+def translator(posttrained, synthesis_dir):
+    return synthesis_dir / "translator"

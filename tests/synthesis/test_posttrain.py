@@ -11,8 +11,8 @@ import torch
 from parallel_lm.checkpoints.run_folder import RunFolder
 from parallel_lm.config.loading import changed
 from parallel_lm.errors import UserError
-from parallel_lm.synthesis.lessons import Lessons
-from parallel_lm.synthesis.posttrain import PackedLessons, posttrain
+from parallel_lm.synthesis.posttrain import PackedExamples, posttrain
+from parallel_lm.synthesis.sft_examples import SftExamples
 from parallel_lm.tokens.huggingface import HuggingFaceTokenizer
 from tests.commands import PARALLEL_LM, interrupted, refusal, run, started
 
@@ -27,11 +27,11 @@ def chat_file(folder, *chats):
     return str(folder / "chat.json")
 
 
-def decoded(tokenizer, lessons):
-    """(question, answer) of each lesson."""
+def decoded(tokenizer, examples):
+    """(question, answer) of each example."""
     return [
-        tuple(tokenizer.decode(one.tokens[part]) for part in (~one.taught, one.taught))
-        for one in lessons
+        tuple(tokenizer.decode(one.tokens[part]) for part in (~one.loss_mask, one.loss_mask))
+        for one in examples
     ]
 
 
@@ -78,7 +78,7 @@ def test_the_loss_is_that_of_transformers_on_the_answers_alone(corpus, llama, tm
     expected = model(torch.tensor([inputs]), labels=torch.tensor([labels])).loss.item()
     (first_step,) = RunFolder(tmp_path / "out").metrics()
     assert first_step["loss/task/conversations"] == pytest.approx(expected, abs=1e-4)
-    asked = decoded(tokenizer, Lessons(config, tokenizer, 256).translations(store))
+    asked = decoded(tokenizer, SftExamples(config, tokenizer, 256).translations(store))
     assert asked[0][0] == f"English:{asked[1][1]}\nGerman:"
 
     for change, message in [
@@ -90,14 +90,14 @@ def test_the_loss_is_that_of_transformers_on_the_answers_alone(corpus, llama, tm
             posttrain(changed(config, change), tmp_path / "base", store, tmp_path / "out")
 
 
-def test_pairs_are_a_seeded_sample_with_the_dev_set(corpus, workshop):
+def test_pairs_are_a_seeded_sample_with_the_dev_set(corpus, synthesis_dir):
     config, store = corpus
 
     def sample(seed, **settings):
         own = changed(config, {"seed": seed, "posttrain": {"pairs": 100, **settings}})
-        return decoded(store.tokenizer, Lessons(own, store.tokenizer, 128).translations(store))
+        return decoded(store.tokenizer, SftExamples(own, store.tokenizer, 128).translations(store))
 
-    files = workshop / "translator" / "corpus" / "generated"
+    files = synthesis_dir / "translator" / "corpus" / "generated"
     lines = "".join((files / f"pairs.en-{code}.tsv").read_text() for code in ("de", "ja"))
     real = {tuple(line.split("\t")) for line in lines.splitlines()}
     drawn = sample(0, aligned=[])
@@ -114,7 +114,7 @@ def test_a_scored_split_is_refused_whatever_its_name(corpus, tmp_path):
     config, store = corpus
     benchmark = config.evaluation.benchmarks["sentences"]
 
-    def lessons(name, scored_lines):
+    def examples(name, scored_lines):
         for code in ("en", "de", "ja"):
             scored, dev = (
                 open(path.format(lang=code)).readlines()  # noqa: PTH123, SIM115
@@ -122,14 +122,14 @@ def test_a_scored_split_is_refused_whatever_its_name(corpus, tmp_path):
             )
             (tmp_path / f"{name}.{code}").write_text("".join(dev + scored[:scored_lines]).upper())
         own = changed(config, {"posttrain": {"pairs": 1, "aligned": f"{tmp_path}/{name}.{{lang}}"}})
-        made = Lessons(own, store.tokenizer, 512)
+        made = SftExamples(own, store.tokenizer, 512)
         return len(list(made.translations(store))), made.left_out
 
     with pytest.raises(UserError, match="holds 32 sentences of a split that is scored"):
-        lessons("train", 16)
+        examples("train", 16)
     with pytest.raises(UserError, match="devtest is the split that is scored"):
-        lessons("devtest", 0)
-    assert lessons("train", 1) == (lessons("train", 0)[0], {"pairs with a scored sentence": 2})
+        examples("devtest", 0)
+    assert examples("train", 1) == (examples("train", 0)[0], {"pairs with a scored sentence": 2})
 
 
 def test_what_does_not_fit_is_counted_and_never_cut(corpus, tmp_path):
@@ -137,20 +137,20 @@ def test_what_does_not_fit_is_counted_and_never_cut(corpus, tmp_path):
     long = [("human", "Hi"), ("gpt", "Yes."), ("human", "More"), ("gpt", "word " * 99)]
     chats = chat_file(tmp_path, long, long[2:], [("human", "Hi"), ("gpt", " ")])
     config = changed(config, {"posttrain": {"pairs": 100, "aligned": [], "conversations": chats}})
-    lessons = Lessons(config, store.tokenizer, 40)
-    assert decoded(store.tokenizer, lessons.conversations()) == [("User: HiAssistant:", " Yes.")]
-    assert lessons.left_out == {"answers that end past the context": 2, "empty answers": 1}
-    lessons = Lessons(config, store.tokenizer, 14)
-    kept = list(lessons.translations(store))
+    examples = SftExamples(config, store.tokenizer, 40)
+    assert decoded(store.tokenizer, examples.conversations()) == [("User: HiAssistant:", " Yes.")]
+    assert examples.left_out == {"answers that end past the context": 2, "empty answers": 1}
+    examples = SftExamples(config, store.tokenizer, 14)
+    kept = list(examples.translations(store))
     assert kept and all(one.tokens[-1] == store.tokenizer.eos_id for one in kept)
-    assert 0 < len(kept) // 2 < 100 <= len(kept) // 2 + lessons.left_out.total() <= 101
+    assert 0 < len(kept) // 2 < 100 <= len(kept) // 2 + examples.left_out.total() <= 101
 
 
-def test_batches_depend_on_the_step_alone_and_an_epoch_shows_each_lesson_once(corpus):
+def test_batches_depend_on_the_step_alone_and_an_epoch_shows_each_example_once(corpus):
     config, store = corpus
     config = changed(config, {"posttrain": {"pairs": 300}})
-    lessons = list(Lessons(config, store.tokenizer, 128).translations(store))
-    packed = PackedLessons({"translations": lessons}, 128, 4, seed=0)
+    examples = list(SftExamples(config, store.tokenizer, 128).translations(store))
+    packed = PackedExamples({"translations": examples}, 128, 4, seed=0)
     batches = list(itertools.islice(packed.batches(0, slice(None)), packed.count))
     for step in (0, 7, packed.count - 1):
         for name, half in next(packed.batches(step, slice(2, 4))).items():
@@ -159,7 +159,7 @@ def test_batches_depend_on_the_step_alone_and_an_epoch_shows_each_lesson_once(co
         np.concatenate([batch[name] for batch in batches])[: packed.count]
         for name in ("targets", "weights")
     )
-    answers = np.concatenate([one.tokens[one.taught] for one in lessons])
+    answers = np.concatenate([one.tokens[one.loss_mask] for one in examples])
     np.testing.assert_array_equal(np.sort(targets[weights > 0]), np.sort(answers))
 
 

@@ -14,7 +14,7 @@ from parallel_lm.errors import UserError
 from parallel_lm.mixtures.audit import audit
 from parallel_lm.mixtures.registry import freeze
 from parallel_lm.model.sharding import make_layout
-from parallel_lm.study.recipe import synthetic_corpus
+from parallel_lm.study.synthesis import synthetic_corpus
 from parallel_lm.synthesis.documents import sentences_of
 from parallel_lm.synthesis.synthesize import synthesize
 from tests.commands import PARALLEL_LM, environment
@@ -28,14 +28,14 @@ def config(corpus):
 
 
 @pytest.fixture(scope="module")
-def both_stores(config, corpus, untrained, translator, workshop):
+def both_stores(config, corpus, untrained, translator, synthesis_dir):
     """The recipe finds its translator finished, and goes on from there."""
-    return synthetic_corpus(config, corpus[1], untrained, workshop)
+    return synthetic_corpus(config, corpus[1], untrained, synthesis_dir)
 
 
 @pytest.fixture(scope="module")
-def text(both_stores, workshop):
-    return workshop / "text"
+def text(both_stores, synthesis_dir):
+    return synthesis_dir / "text"
 
 
 def shards(folder):

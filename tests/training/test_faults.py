@@ -10,8 +10,8 @@ import time
 
 import pytest
 
-from parallel_lm.checkpoints.lock import locked
 from parallel_lm.checkpoints.run_folder import RunFolder
+from parallel_lm.runtime.lock import locked
 from tests.commands import PARALLEL_LM, environment, refusal, run
 from tests.training.trainers import (
     STEPS,

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from parallel_lm.errors import UserError
-from parallel_lm.readers.benchmarks.cues import XNLI_WORDS, cues
 from parallel_lm.readers.benchmarks.locations import records_at
+from parallel_lm.readers.benchmarks.question_prompts import XNLI_WORDS, prompt_words
 from parallel_lm.readers.benchmarks.records import Record
 from parallel_lm.readers.lines import plain_name
 
@@ -104,7 +104,7 @@ def _lettered(record: Record) -> tuple[tuple[str, ...], int]:
 
 
 def _asked(question: str, options: tuple[tuple[str, ...], int], language: str) -> Item:
-    words = cues(language)
+    words = prompt_words(language)
     return Item(f"{words.question}: {question}\n{words.answer}:", *options, (question,))
 
 
@@ -145,7 +145,7 @@ def _mmlu(record: Record, language: str) -> Item:
     else:
         subject = re.sub(r"([_-](test|dev|val)\b)?\..*", "", plain_name(record.file).lower())
     item = _asked(record.text("question", "instruction").strip(), options, language)
-    intro = cues(language).subject.format(subject.replace("_", " "))
+    intro = prompt_words(language).subject.format(subject.replace("_", " "))
     return dataclasses.replace(item, id=f"{subject}/", intro=f"{intro}\n\n")
 
 

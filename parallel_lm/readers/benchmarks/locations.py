@@ -11,10 +11,10 @@ import fsspec
 from parallel_lm import languages
 from parallel_lm.config.evaluation import LANGUAGE_FIELD
 from parallel_lm.errors import UserError, suggestion
-from parallel_lm.files import expand_home, is_remote, local_matches, missing
 from parallel_lm.readers.benchmarks.records import Record, read_records
 from parallel_lm.readers.hub import download
 from parallel_lm.readers.lines import split_archive
+from parallel_lm.runtime.files import expand_home, is_remote, local_matches, missing
 
 # FLORES names one member of these macrolanguages, and FLORES+ has renamed Chinese and Tagalog.
 _OTHER_SPELLINGS = {

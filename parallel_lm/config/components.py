@@ -1,0 +1,110 @@
+"""The part of a config that each component needs. Only the planner and the commands see it all."""
+
+import math
+from typing import Annotated, Self
+
+import pydantic
+from pydantic import NonNegativeInt
+
+from parallel_lm.config.base import CommaSeparated, Language, Section
+from parallel_lm.config.corpus import CorpusConfig
+from parallel_lm.config.evaluation import EvaluationConfig
+from parallel_lm.config.mixture import MixtureConfig, Shares
+from parallel_lm.config.model import DeviceConfig, ModelConfig
+from parallel_lm.config.synthesis import PosttrainConfig, SynthesisConfig
+from parallel_lm.config.training import CheckpointConfig, MonitorConfig, TrainConfig
+from parallel_lm.config.translation import TranslationConfig
+from parallel_lm.languages import NON_ENGLISH
+
+Seed = Annotated[NonNegativeInt, pydantic.Field(lt=2**31)]
+
+
+class ComponentConfig(Section):
+    @classmethod
+    def of(cls, larger: Section) -> Self:
+        """Takes its fields, by name, from a config that has them all."""
+        return cls(**{name: getattr(larger, name) for name in cls.model_fields})
+
+
+class PrepareConfig(ComponentConfig):
+    """What a token store is made from. The benchmarks are kept out of it."""
+
+    languages: tuple[str, ...]
+    corpus: CorpusConfig
+    vocab_size: int
+    context: int
+    evaluation: EvaluationConfig
+
+
+class DataConfig(ComponentConfig):
+    """What decides a run's batches, together with its token store."""
+
+    seed: int
+    languages: tuple[str, ...]
+    mixture: MixtureConfig
+    context: int
+    rows: int
+    steps: int
+
+
+class SuiteConfig(ComponentConfig):
+    """What a model is scored on, and how it is asked to translate."""
+
+    languages: tuple[str, ...]
+    evaluation: EvaluationConfig
+    translation: TranslationConfig
+
+
+class RunConfig(ComponentConfig):
+    """What the trainer needs, and what a trained model remembers."""
+
+    name: str = "run"
+    """Shown in reports."""
+    seed: Seed = 0
+    """Decides the initial weights, the pool of pairs and the order of the data."""
+    languages: Annotated[tuple[Language, ...], CommaSeparated] = NON_ENGLISH
+    """The languages besides English."""
+    mixture: MixtureConfig = MixtureConfig(
+        shares=Shares(english=0.5, non_english=0.36, parallel=0.14)
+    )
+    model: ModelConfig = ModelConfig()
+    train: TrainConfig = TrainConfig()
+    devices: DeviceConfig = DeviceConfig()
+    checkpoints: CheckpointConfig = CheckpointConfig()
+    monitor: MonitorConfig = MonitorConfig()
+    translation: TranslationConfig = TranslationConfig()
+
+    @property
+    def vocab_size(self) -> int:
+        return self.model.vocab_size
+
+    @property
+    def context(self) -> int:
+        return self.model.context
+
+    @property
+    def rows(self) -> int:
+        return self.train.rows
+
+    @property
+    def tokens_per_step(self) -> int:
+        return self.rows * self.context
+
+    @property
+    def steps(self) -> int:
+        return math.ceil(self.train.tokens / self.tokens_per_step)
+
+
+class TranslatorConfig(RunConfig):
+    """What post-training needs. It keeps the benchmarks' sentences out of its examples."""
+
+    evaluation: EvaluationConfig = EvaluationConfig()
+    posttrain: PosttrainConfig = PosttrainConfig()
+
+
+class SyntheticTextConfig(DataConfig):
+    """The run that synthetic text is written for, and how that text is generated."""
+
+    synthesis: SynthesisConfig
+    translation: TranslationConfig
+    devices: DeviceConfig

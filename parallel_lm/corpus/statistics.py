@@ -1,0 +1,75 @@
+"""Counts the records that were kept, and those that each filter dropped, with examples."""
+
+import collections
+import typing
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from parallel_lm.config.corpus import Filter
+
+KEPT = "kept"
+OUTCOMES = (
+    KEPT, "unreadable", "heading", "empty", "no_english_side", "other_language",
+    *typing.get_args(Filter), "near_duplicate", "side_of_pair", "too_long",
+)  # fmt: skip
+EXAMPLES = 3
+_EXAMPLE_CHARACTERS = 200
+
+Rows = list[dict[str, Any]]
+
+
+class CleaningStatistics:
+    def __init__(self) -> None:
+        self._counts: collections.Counter[tuple[str, str, str]] = collections.Counter()
+        self._examples: dict[tuple[str, str, str], list[str]] = collections.defaultdict(list)
+
+    def add(self, source: str, language: str, outcome: str, *texts: str, place: str = "") -> None:
+        key = (source, language, outcome)
+        self._counts[key] += 1
+        if self._counts[key] <= EXAMPLES:
+            shown = " ||| ".join(text[:_EXAMPLE_CHARACTERS] for text in texts if text)
+            shown = shown.encode(errors="replace").decode()
+            self._examples[key].append(f"{place}: {shown}" if place else shown)
+
+    def merge(self, rows: Iterable[dict[str, Any]]) -> None:
+        for row in rows:
+            key = (row["source"], row["language"], row["outcome"])
+            self._counts[key] += row["records"]
+            self._examples[key] = (self._examples[key] + row["examples"])[:EXAMPLES]
+
+    def rows(self) -> Rows:
+        return [
+            {
+                "source": s,
+                "language": code,
+                "outcome": o,
+                "records": n,
+                "examples": self._examples[s, code, o],
+            }
+            for (s, code, o), n in sorted(self._counts.items())
+        ]
+
+
+def by_source_and_language(rows: Rows) -> dict[tuple[str, str], dict[str, int]]:
+    table: dict[tuple[str, str], dict[str, int]] = collections.defaultdict(dict)
+    for row in sorted(
+        rows, key=lambda r: (r["source"], r["language"], OUTCOMES.index(r["outcome"]))
+    ):
+        table[row["source"], row["language"]][row["outcome"]] = row["records"]
+    return table
+
+
+def warnings(rows: Rows) -> Iterator[str]:
+    unwanted = ("other_language", "no_english_side")
+    for source in sorted({row["source"] for row in rows}):
+        own = [row for row in rows if row["source"] == source and row["language"]]
+        if own and all(row["outcome"] in unwanted for row in own):
+            read_as = ", ".join(row["language"] for row in own[:5])
+            yield f"{source}: nothing is kept, as it was read as {read_as}; set its `languages`"
+    for (source, language), counts in by_source_and_language(rows).items():
+        total = sum(counts.values())
+        for outcome, count in counts.items():
+            if outcome == "unreadable":
+                yield f"{source}: skipped {count:,} unreadable record(s)"
+            elif count > total / 2 and outcome not in (KEPT, "heading", "other_language"):
+                yield f"{source}: `{outcome}` dropped {count / total:.0%} of {language}"

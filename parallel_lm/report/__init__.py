@@ -1,0 +1,59 @@
+"""Compares finished runs, for a terminal and as Markdown, HTML, JSON and LaTeX."""
+
+from collections.abc import Sequence
+
+from parallel_lm.report import details, formats, headlines, notes, record
+from parallel_lm.report.document import Document
+from parallel_lm.report.runs import find_runs
+from parallel_lm.report.summary import Summary, summarize
+from parallel_lm.runtime.files import Path, PathLike, write_versioned, write_whole
+from parallel_lm.runtime.progress import say, working
+
+__all__ = ["write_report"]
+
+_SECTIONS = (
+    headlines.scores,
+    headlines.differences,
+    headlines.seeds,
+    headlines.recipe,
+    headlines.transfer,
+    headlines.english,
+    headlines.gaps,
+    details.benchmarks,
+    details.by_language,
+    details.training,
+    details.samples,
+)
+
+
+def write_report(
+    run_folders: Sequence[PathLike], out: PathLike | None, warnings: Sequence[str] = ()
+) -> str:
+    """The report for a terminal. Writes report.{md,html,json,tex} into `out`, if there is one.
+    A study's folder stands for all its runs."""
+    with working("Comparing the runs"):
+        summary = summarize(find_runs(run_folders))
+    summary.warnings += [f"{warning}." for warning in warnings]
+    document = _document(summary)
+    if out is not None:
+        from parallel_lm.report.page import html  # Matplotlib is slow to import.
+
+        folder = Path(out)
+        write_versioned(
+            folder / "report.json", record.FORMAT, record.VERSION, record.record(summary)
+        )
+        write_whole(folder / "report.md", formats.markdown(document))
+        write_whole(folder / "report.tex", formats.latex(document))
+        write_whole(folder / "report.html", html(document, summary))
+        say(f"The whole report is in {folder / 'report.html'}, and in .md, .json and .tex.")
+    return formats.terminal(document)
+
+
+def _document(summary: Summary) -> Document:
+    names = ", ".join(dict.fromkeys(arm.first.config.name for arm in summary.scores))
+    notices = [*notes.notices(summary), *(f"Warning: {text}" for text in summary.warnings)]
+    sections = []
+    for section in (build(summary) for build in _SECTIONS):
+        if tables := [table for table in section.tables if table.rows]:
+            sections.append(section._replace(tables=tables))
+    return Document(f"What parallel data bought: {names}", notices, sections)

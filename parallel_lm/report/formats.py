@@ -1,0 +1,111 @@
+"""A document for the terminal, in Markdown and in LaTeX. Its text stays text in each."""
+
+import io
+import re
+import textwrap
+from collections.abc import Sequence
+
+import rich.box
+import rich.console
+import rich.table
+import rich.text
+
+from parallel_lm.report.details import SAMPLES
+from parallel_lm.report.document import Document, Table
+from parallel_lm.runtime.printable import visible
+
+_PROSE_WIDTH = 96
+# An underscore inside a word, and brackets around two numbers, are no markup.
+_MARKDOWN_MARKUP = re.compile(r"[\\`*<>|&~#$!]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|:(?=//)")
+_PREAMBLE = r"""\documentclass{article}
+\usepackage[T1]{fontenc}
+\usepackage[margin=2cm]{geometry}
+\usepackage{booktabs,graphicx}
+\begin{document}"""
+_BEYOND_PDFLATEX = re.compile("[^ -ÿΔ−→–]")
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*"}  # Else arguments of a row's `\\`.
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "Δ": r"$\Delta$",
+        "−": "$-$",
+        "→": r"$\to$",
+        "–": "--",
+    }
+)
+
+
+def terminal(document: Document) -> str:
+    def prose(text: str) -> str:
+        return textwrap.fill(visible(text), _PROSE_WIDTH, break_long_words=False)
+
+    blocks = [visible(document.title), "\n".join(map(prose, document.notices))]
+    for section in (section for section in document.sections if not section.detail):
+        blocks.append(f"{section.title}\n{'=' * len(section.title)}")
+        blocks += [*map(_terminal_table, section.tables), "\n".join(map(prose, section.text))]
+    return "\n\n".join(filter(None, blocks))
+
+
+def _terminal_table(table: Table) -> str:
+    grid = rich.table.Table(
+        box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
+    )
+    for place, name in enumerate(table.header):
+        justify: rich.console.JustifyMethod = "left" if place < table.labels else "right"
+        grid.add_column(rich.text.Text(visible(name)), justify=justify)
+    for row in table.rows:
+        grid.add_row(*(rich.text.Text(visible(cell)) for cell in row))
+    text = io.StringIO()
+    rich.console.Console(file=text, width=1000, color_system=None).print(grid)
+    return "\n".join([visible(table.caption), *map(str.rstrip, text.getvalue().splitlines())])
+
+
+def markdown(document: Document) -> str:
+    def plain(text: str) -> str:
+        return _MARKDOWN_MARKUP.sub(r"\\\g<0>", visible(text))
+
+    def line(cells: Sequence[str]) -> str:
+        return f"| {' | '.join(map(plain, cells))} |"
+
+    blocks = [f"# {plain(document.title)}", *(f"> {plain(text)}" for text in document.notices)]
+    for section in document.sections:
+        blocks += [f"## {section.title}", *map(plain, section.text)]
+        for caption, header, rows, labels in section.tables:
+            rule = line(["---"] * labels + ["---:"] * (len(header) - labels))
+            blocks += [f"### {plain(caption)}", "\n".join([line(header), rule, *map(line, rows)])]
+    return "\n\n".join(blocks) + "\n"
+
+
+def latex(document: Document) -> str:
+    """A document for pdflatex, whose fonts lack most scripts: so it has no samples, and spells
+    out any such letter in a name."""
+
+    def plain(text: str) -> str:
+        spelled = _BEYOND_PDFLATEX.sub(lambda found: ascii(found[0])[1:-1], visible(text))
+        return spelled.translate(_LATEX)
+
+    def line(cells: Sequence[str]) -> str:
+        return " & ".join(map(plain, cells)) + r" \\"
+
+    lines = [_PREAMBLE, rf"\section*{{{plain(document.title)}}}"]
+    lines += [f"{plain(notice)}\n" for notice in document.notices]
+    for section in (section for section in document.sections if section.title != SAMPLES):
+        for table in section.tables:
+            text = section.text if table is section.tables[-1] else ()
+            caption = " ".join([f"{section.title}. {table.caption}.", *text])
+            columns = "l" * table.labels + "r" * (len(table.header) - table.labels)
+            lines += [
+                r"\begin{table}[!htbp]\centering\footnotesize",
+                rf"\caption{{{plain(caption)}}}\smallskip",
+                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+                rf"\begin{{tabular}}{{{columns}}}",
+                *(r"\toprule", line(table.header), r"\midrule", *map(line, table.rows)),
+                *(r"\bottomrule", r"\end{tabular}}", r"\end{table}", ""),
+            ]
+    return "\n".join([*lines, r"\end{document}", ""])

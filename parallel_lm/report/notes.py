@@ -1,0 +1,63 @@
+"""What a reader must know beside the numbers."""
+
+import collections
+
+from parallel_lm.readers.suite import covered
+from parallel_lm.report.paper import PAPER_GROUPS
+from parallel_lm.report.summary import Summary
+
+_SMALLEST_PAPER_RUN = {"tokens": 100_000_000_000, "layers": 24, "width": 2048}
+
+
+def count(tokens: float) -> str:
+    for suffix, scale in (("T", 1e12), ("B", 1e9), ("M", 1e6), ("K", 1e3)):
+        if tokens >= scale:
+            return f"{tokens / scale:.3g}{suffix}"
+    return f"{tokens:.0f}"
+
+
+def notices(summary: Summary) -> list[str]:
+    lines = []
+    for run in (arm.first for arm in summary.scores):
+        config = run.config
+        if run.folder.section("corpus").get("generated"):
+            lines.append("The corpus is generated from a small grammar; it is not real text.")
+        tokens, model = config.steps * config.tokens_per_step, config.model
+        size = {"tokens": tokens, "layers": model.layers, "width": model.width}
+        if any(size[name] < least for name, least in _SMALLEST_PAPER_RUN.items()):
+            lines.append(
+                f"Trained at depth {model.layers} and width {model.width} on {count(tokens)} "
+                "tokens. The paper's runs have at least 1.5B parameters and 100B tokens: "
+                "a tiny model's numbers are not the paper's."
+            )
+    return list(dict.fromkeys(lines))
+
+
+def not_covered(summary: Summary) -> dict[tuple[str, str], list[str]]:
+    """The run's languages that a benchmark does not have, by group and benchmark.
+    One of the paper's groups that has no benchmark at all stands under an empty name."""
+    missing = collections.defaultdict[tuple[str, str], set[str]](set)
+    for run in (arm.first for arm in summary.scores):
+        # The run may since have been scored on another suite than the one it started with.
+        scored = {key[:3] for key in run.tasks}
+        for name, benchmark in run.benchmarks.items():
+            group, codes = benchmark.reported_group, run.config.languages
+            for code in set(codes) - set(covered(benchmark, codes)):
+                if (group, name, code) not in scored:
+                    missing[group, name].add(code)
+        for absent in set(PAPER_GROUPS) - {key.group for key in run.tasks}:
+            missing[absent, ""].update(run.config.languages)
+    return {key: sorted(missing[key]) for key in sorted(missing)}
+
+
+def shortened_prompts(summary: Summary) -> dict[tuple[str, str], tuple[int, int]]:
+    """Prompts that lost shots to fit the context, and all prompts, by arm and benchmark."""
+    shortened, asked = (
+        collections.Counter[tuple[str, str]](),
+        collections.Counter[tuple[str, str]](),
+    )
+    for arm in summary.scores:
+        for key, task in (item for run in arm.runs for item in run.tasks.items()):
+            shortened[arm.label, key.benchmark] += task.details.shortened_prompts
+            asked[arm.label, key.benchmark] += len(task.items.ids)
+    return {key: (lost, asked[key]) for key, lost in shortened.items() if lost}

@@ -1,0 +1,34 @@
+"""The differences that the paper prints, to stand beside ours."""
+
+from parallel_lm.config.paper import paper_runs
+from parallel_lm.report.arms import Comparison, settings_of
+from parallel_lm.report.runs import Run
+
+PAPER_GROUPS = ("translation", "monolingual", "cross_lingual")
+_DIFFERENCES = {
+    ("setting1_de", "standard", "split"): (13.28, 0.16),
+    ("setting1_fr", "standard", "split"): (13.70, 0.31),  # As printed; its columns give 13.78.
+    ("setting1_ja", "standard", "split"): (16.13, -0.33),
+    ("setting2", "standard", "split"): (8.78, 0.15, -0.54),
+    ("setting2", "split", "unpaired"): (0.28,),
+    ("setting3_8pct", "standard", "split"): (7.92, 0.32, 0.12),
+    ("setting3_20pct", "standard", "split"): (10.10, 0.12, -0.21),
+    ("setting4", "standard", "split"): (9.15, 0.28, -0.08),
+    ("setting5", "standard", "split"): (5.87, 0.38, 0.06),
+    ("setting5", "synthetic", "standard"): (0.84, 1.34, 2.93),
+}
+
+
+def paper_differences(comparison: Comparison) -> dict[str, float]:
+    """By group, if both arms belong to one of the paper's settings."""
+    runs = [arm.first for arm in comparison]
+    for (setting, *kinds), printed in _DIFFERENCES.items():
+        if kinds == [run.kind for run in runs] and all(_belongs(run, setting) for run in runs):
+            return dict(zip(PAPER_GROUPS, printed, strict=False))
+    return {}
+
+
+def _belongs(run: Run, setting: str) -> bool:
+    """By its name, which a preset keeps when scaled down, or as a user's own file based on one."""
+    named = run.config.name.rpartition("_")[0] == setting
+    return named or settings_of(run.config) == settings_of(paper_runs()[f"{setting}_standard"])

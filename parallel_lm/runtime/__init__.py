@@ -1,0 +1,1 @@
+"""What every command needs from the machine: files, memory, other hosts and the terminal."""

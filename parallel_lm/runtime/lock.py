@@ -1,0 +1,84 @@
+"""Keeps a second trainer out of a run folder. A killed trainer's lock frees itself."""
+
+import contextlib
+import fcntl
+import itertools
+import os
+import signal
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+
+import fsspec
+
+from parallel_lm.errors import UserError
+from parallel_lm.runtime.files import Path, is_remote
+from parallel_lm.runtime.progress import say
+
+RENEW_SECONDS = 10.0
+_MISSED_RENEWALS = 6
+
+
+def locked(folder: Path) -> contextlib.AbstractContextManager[None]:
+    return _lease(folder / "lock") if is_remote(folder) else _file_lock(folder / "lock")
+
+
+def _busy(lock: Path) -> UserError:
+    return UserError(f"{lock.parent}: another trainer is using it; stop that, or use another --out")
+
+
+@contextlib.contextmanager
+def _file_lock(lock: Path) -> Iterator[None]:
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    with lock.open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise _busy(lock) from None
+        yield
+
+
+def _read(lock: Path) -> str:
+    filesystem, path = fsspec.url_to_fs(str(lock))
+    try:  # In one request: `open` asks first for a size, which the next renewal would outdate.
+        return filesystem.cat_file(path).decode()
+    except FileNotFoundError:
+        return ""
+
+
+@contextlib.contextmanager
+def _lease(lock: Path) -> Iterator[None]:
+    """Object stores have no locks, so the holder keeps rewriting a file, and others watch it."""
+    if seen := _read(lock):
+        say(f"{lock}: waiting to see whether its trainer is still alive")
+        for _ in range(_MISSED_RENEWALS):
+            time.sleep(RENEW_SECONDS)
+            if not (now := _read(lock)):
+                break
+            if now != seen:
+                raise _busy(lock)
+    owner, done = uuid.uuid4().hex, threading.Event()
+    lock.write_text(owner)
+    time.sleep(RENEW_SECONDS / 5)  # Of two that start together, the later write wins.
+    if _read(lock) != owner:
+        raise _busy(lock)
+
+    def renew() -> None:
+        for beat in itertools.count():
+            if done.wait(RENEW_SECONDS):
+                return
+            with contextlib.suppress(Exception):  # One failed request does not lose the lease.
+                if not _read(lock).startswith(owner):
+                    say(f"error: {_busy(lock)}")
+                    os.kill(os.getpid(), signal.SIGKILL)  # Saving now would harm the other's run.
+                lock.write_text(f"{owner} {beat}")
+
+    thread = threading.Thread(target=renew, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+        lock.unlink(missing_ok=True)

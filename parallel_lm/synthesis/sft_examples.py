@@ -1,0 +1,154 @@
+"""Examples for supervised fine-tuning: pairs and conversations, with loss on the answers only."""
+
+import collections
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from parallel_lm.config.components import TranslatorConfig
+from parallel_lm.config.evaluation import Benchmark
+from parallel_lm.errors import UserError
+from parallel_lm.inference.prompts import Prompts, start_token
+from parallel_lm.languages import ENGLISH
+from parallel_lm.mixtures.order import shuffled
+from parallel_lm.mixtures.tasks import MixtureTask, language_weight
+from parallel_lm.readers.benchmarks.items import read_items
+from parallel_lm.readers.conversations import ASSISTANT, Turn, read_conversations
+from parallel_lm.readers.suite import benchmark_tasks, covered
+from parallel_lm.runtime.files import derive_seed
+from parallel_lm.synthesis.checks import letters
+from parallel_lm.tokens.store import Store
+from parallel_lm.tokens.tokenizer import Tokenizer
+
+Pair = tuple[str, str]
+"""English first."""
+
+
+class SftExample(NamedTuple):
+    tokens: np.ndarray
+    loss_mask: np.ndarray
+    """True for each token of an answer."""
+
+
+def _example(parts: Sequence[tuple[list[int], bool]]) -> SftExample:
+    tokens = np.array([id_ for ids, _ in parts for id_ in ids], np.int32)
+    return SftExample(
+        tokens, np.repeat([flag for _, flag in parts], [len(ids) for ids, _ in parts])
+    )
+
+
+class SftExamples:
+    def __init__(self, config: TranslatorConfig, tokenizer: Tokenizer, context: int) -> None:
+        self._config, self._tokenizer, self._context = config, tokenizer, context
+        self.left_out: collections.Counter[str] = collections.Counter()
+
+    def translations(self, store: Store) -> Iterator[SftExample]:
+        """Each pair in both directions, asked as `translate` asks."""
+        config, start = self._config, start_token(self._tokenizer)
+        for language in config.languages:
+            prompts = [
+                Prompts(self._tokenizer, config.translation.prompt, *direction)
+                for direction in ((ENGLISH, language), (language, ENGLISH))
+            ]
+            scored = _scored_pairs(config, language)
+            sources = {store.folders[0]: _sampled_pairs(config, store, language)}
+            for origin, pairs in (sources | _aligned_pairs(config, language)).items():
+                unseen = _without_scored(pairs, scored, origin)
+                self.left_out["pairs with a scored sentence"] += len(pairs) - len(unseen)
+                for pair in unseen:
+                    both = [
+                        _example([(start + p.question(ask), False), (p.answer(answer), True)])
+                        for p, (ask, answer) in zip(prompts, (pair, pair[::-1]), strict=True)
+                    ]
+                    if all(len(example.tokens) <= self._context + 1 for example in both):
+                        yield from both
+                    else:
+                        self.left_out["pairs longer than the context"] += 1
+
+    def conversations(self) -> Iterator[SftExample]:
+        for location in self._config.posttrain.conversations:
+            for turns in read_conversations(location):
+                if (example := self._conversation(turns)).loss_mask.any():
+                    yield example
+
+    def _conversation(self, turns: Iterable[Turn]) -> SftExample:
+        """The end token closes every turn, so no text can pose as the start of another."""
+        encode, end = self._tokenizer.encode, [self._tokenizer.eos_id]
+        parts = [(start_token(self._tokenizer), False)]
+        length, answered = len(parts[0][0]), 1
+        for speaker, text in turns:
+            name, words = encode(f"{speaker}:"), encode(f" {text}") + end
+            parts += (name, False), (words, speaker == ASSISTANT and bool(text))
+            length += len(name) + len(words)
+            if speaker == ASSISTANT and not text:
+                self.left_out["empty answers"] += 1
+            elif speaker == ASSISTANT and length > self._context + 1:
+                self.left_out["answers that end past the context"] += 1
+            elif speaker == ASSISTANT:
+                answered = len(parts)
+        return _example(parts[:answered])
+
+
+def _sampled_pairs(config: TranslatorConfig, store: Store, language: str) -> list[Pair]:
+    """The language's part of `posttrain.pairs`, or all that the corpus has."""
+    weight = language_weight(
+        MixtureTask("standard", language), config.languages, config.mixture, store
+    )
+    if not weight:
+        return []
+    pairs, seed = store.pairs(language), derive_seed(config.seed, "posttrain", language)
+    rows = (pairs.row(shuffled(position, pairs.rows, seed)) for position in range(pairs.rows))
+    wanted = math.ceil(config.posttrain.pairs * weight)
+    drawn = itertools.islice(itertools.chain.from_iterable(rows), wanted)
+    decode = store.tokenizer.decode
+    return [(decode(english.tolist()), decode(other.tolist())) for english, other in drawn]
+
+
+def _translation_benchmarks(config: TranslatorConfig, language: str) -> list[Benchmark]:
+    benchmarks = config.evaluation.benchmarks.values()
+    return [b for b in benchmarks if b.task == "translation" and covered(b, [language])]
+
+
+def _aligned_pairs(config: TranslatorConfig, language: str) -> dict[str, list[Pair]]:
+    locations = config.posttrain.aligned
+    if locations is None:
+        pools = ((b.shots_from, b.data) for b in _translation_benchmarks(config, language))
+        locations = tuple(pool for pool, scored in pools if pool and pool != scored)
+    found = {}
+    for location in locations:
+        if "devtest" in location.rpartition("/")[2].lower():
+            raise UserError(f"{location}: devtest is the split that is scored; post-train on dev")
+        files = Benchmark(task="translation", data=location)
+        from_english = next(benchmark_tasks("posttrain.aligned", files, (ENGLISH, language)))
+        found[location] = [(item.context, item.choices[0]) for item in from_english.items]
+    return found
+
+
+def _scored_pairs(config: TranslatorConfig, language: str) -> list[set[str]]:
+    """For each scored split, the letters of its sentences in both languages."""
+    return [
+        {
+            letters(item.context)
+            for code in (ENGLISH, language)
+            for item in read_items("translation", benchmark.data, code)
+        }
+        - {""}
+        for benchmark in _translation_benchmarks(config, language)
+    ]
+
+
+def _without_scored(pairs: list[Pair], scored: Sequence[set[str]], origin: str) -> list[Pair]:
+    """A stray sentence is left out. Most of a split, or mostly one, is a mistake."""
+    sides = [set(map(letters, pair)) for pair in pairs]
+    known = set().union(*sides)
+    for split in scored:
+        if 2 * (shared := len(known & split)) > min(len(known), len(split)):
+            raise UserError(
+                f"{origin}: holds {shared:,} sentences of a split that is scored; "
+                "post-train on other pairs, such as the dev split"
+            )
+    stray = known & set().union(*scored)
+    return [pair for pair, own in zip(pairs, sides, strict=True) if not own & stray]

@@ -1,0 +1,106 @@
+"""What a store was made from, so that it is neither made twice nor replaced by another."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from parallel_lm.config.components import PrepareConfig
+from parallel_lm.errors import UserError
+from parallel_lm.runtime.files import Path, PathLike, fingerprint, read_versioned, write_versioned
+from parallel_lm.tokens.store import MANIFEST_FILE
+from parallel_lm.tokens.tokenizer import TOKENIZER_FILE, SentencePieceTokenizer
+
+PROVENANCE_FILE = "recipe.json"
+_FORMAT = ("corpus recipe", 1)
+
+
+def settings_of(config: PrepareConfig) -> dict[str, Any]:
+    """The settings, besides sources and tokenizer, that decide a store's bytes."""
+    return {
+        "languages": list(config.languages),
+        "model.context": config.context,
+        "corpus.cleaning": list(config.corpus.cleaning.active),
+        "corpus.shard_characters": config.corpus.shard_characters,
+    }
+
+
+def benchmarks_of(config: PrepareConfig) -> str:
+    """A digest of the splits that are kept out of the corpus."""
+    benchmarks = config.evaluation.benchmarks.values()
+    return fingerprint(sorted({(b.task, b.data, b.languages) for b in benchmarks}, key=repr))
+
+
+def overlap_warnings(config: PrepareConfig, folders: Sequence[PathLike]) -> list[str]:
+    """One for each store that may hold text which the config scores."""
+    if "benchmark" not in config.corpus.cleaning.active or not config.evaluation.benchmarks:
+        return []
+    # Some stores hold a digest of all the benchmarks' settings.
+    whole = fingerprint(config.evaluation.model_dump(mode="json")["benchmarks"])
+    same = (benchmarks_of(config), whole)
+    provenances = {folder: Path(folder) / PROVENANCE_FILE for folder in folders}
+    return [
+        f"{folder} was cleaned against other benchmarks, and may overlap these"
+        for folder, file in provenances.items()
+        if file.exists() and read_versioned(file, *_FORMAT)["benchmarks"] not in same
+    ]
+
+
+@dataclasses.dataclass(frozen=True)
+class Provenance:
+    settings: dict[str, Any]
+    vocab_size: int
+    tokenizer: str
+    sources: dict[str, str]
+    """A digest of each source's records."""
+    files: str
+    """A digest of the sources' settings and of their files' names, sizes and times."""
+    benchmarks: str
+    generation: str
+    """The folder under shards/ that holds this store's shards."""
+
+    @classmethod
+    def load(cls, folder: Path) -> "Provenance | None":
+        """None if the folder holds no store yet."""
+        if not (folder / MANIFEST_FILE).exists():
+            return None
+        if not (folder / PROVENANCE_FILE).exists():
+            raise UserError(
+                f"{folder}: has a {MANIFEST_FILE} of unknown origin; choose a new folder"
+            )
+        return cls(**read_versioned(folder / PROVENANCE_FILE, *_FORMAT))
+
+    def save(self, folder: Path) -> None:
+        write_versioned(folder / PROVENANCE_FILE, *_FORMAT, dataclasses.asdict(self))
+
+    def is_finished(self, folder: Path) -> bool:
+        return f"shards/{self.generation}/" in (folder / MANIFEST_FILE).read_text()
+
+    def check_settings(
+        self, config: PrepareConfig, kept: SentencePieceTokenizer | None, folder: Path
+    ) -> None:
+        for key, value in settings_of(config).items():
+            if self.settings[key] != value:
+                raise _different(folder, f"{key} = {self.settings[key]}, not {value}")
+        if kept and kept.fingerprint != self.tokenizer:
+            raise _different(folder, "another tokenizer")
+        if not kept and self.vocab_size != config.vocab_size:
+            raise _different(folder, f"model.vocab_size = {self.vocab_size}")
+        if removed := sorted(self.sources.keys() - config.corpus.sources.keys()):
+            raise _different(folder, f"the source {removed[0]}")
+        if not kept and (added := sorted(config.corpus.sources.keys() - self.sources.keys())):
+            raise UserError(
+                f"{folder}: holds a corpus without the source {added[0]}; to add it, set "
+                f"corpus.tokenizer.path={folder / TOKENIZER_FILE}, or choose a new folder"
+            )
+
+    def check_sources(self, sources: Mapping[str, str], folder: Path) -> None:
+        for name, digest in self.sources.items():
+            if sources[name] != digest:
+                raise _different(folder, f"other text or settings in the source {name}")
+
+
+def _different(folder: Path, difference: str) -> UserError:
+    return UserError(
+        f"{folder}: holds a corpus made with {difference}; undo the change, choose a new folder, "
+        "or remove this one if no run has trained on it"
+    )

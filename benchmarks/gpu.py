@@ -14,7 +14,7 @@ import torch
 from benchmarks.train import ADAMW, our_step, peer_model, peer_step, seconds_per_step
 from parallel_lm.config import Config, load_config
 from parallel_lm.model.weights import initial_weights
-from parallel_lm.training.hardware import CHIPS, flops_per_token
+from parallel_lm.training.hardware import CHIPS
 
 
 def run_side(side: str, config: Config) -> dict:
@@ -40,7 +40,7 @@ def measure(overrides: list[str]) -> dict:
     np.testing.assert_allclose(*(side["losses"] for side in sides.values()), rtol=0.02)
     ours, theirs = (side["tokens_per_second"] for side in sides.values())
     chip = CHIPS.get(sides["ours"]["device"])
-    mfu = chip and ours * flops_per_token(config.model) / chip.peak_flops
+    mfu = chip and ours * config.model.flops_per_token / chip.peak_flops
     return {"ratio": ours / theirs, "mfu": mfu, **sides}
 
 

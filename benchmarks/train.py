@@ -19,7 +19,7 @@ import transformers
 from parallel_lm.config import Config, load_config
 from parallel_lm.mixtures.rows import row_from_stream
 from parallel_lm.model.sharding import make_layout
-from parallel_lm.model.weights import Weights, count_parameters
+from parallel_lm.model.weights import Weights
 from parallel_lm.training.start import new_state
 from parallel_lm.training.step import make_step
 
@@ -131,7 +131,7 @@ def compare(config: Config, rounds: int = 5) -> dict:
     speeds = {n: config.tokens_per_step / statistics.median(t[n] for t in times) for n in sides}
     ratios = {n: statistics.median(t[n] / t["ours"] for t in times) for n in ("eager", "compiled")}
     shape = config.model
-    flops = 6 * count_parameters(shape) + 12 * shape.layers * shape.width * shape.context
+    flops = 6 * shape.parameters + 12 * shape.layers * shape.width * shape.context
     return {
         "ratio": min(ratios.values()),
         "ratios": ratios,

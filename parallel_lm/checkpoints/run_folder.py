@@ -15,8 +15,9 @@ _FORMAT, _VERSION = "run folder", 1
 
 
 class RunFolder:
-    def __init__(self, path: PathLike) -> None:
+    def __init__(self, path: PathLike, results: str = "results") -> None:
         self.path = absolute(path)
+        self.results = self.path / results
         self.checkpoints = self.path / "checkpoints"
         self.metrics_file = self.path / "metrics.jsonl"
 
@@ -82,10 +83,10 @@ class RunFolder:
         return [json.loads(line) for line in whole_lines]
 
     def results_folder(self, step: int) -> Path:
-        return self.path / "results" / str(step)
+        return self.results / str(step)
 
     def scored_steps(self) -> list[int]:
-        return _steps_in(self.path / "results")
+        return _steps_in(self.results)
 
     def saved_steps(self) -> list[int]:
         return _steps_in(self.checkpoints)

@@ -1,5 +1,6 @@
 """What every section of a config shares."""
 
+import json
 from typing import Annotated, Any, Self
 
 import pydantic
@@ -31,6 +32,12 @@ def flattened(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
         nested = isinstance(value, dict)
         flat |= flattened(value, f"{prefix}{name}.") if nested else {prefix + name: value}
     return flat
+
+
+def as_overrides(settings: dict[str, Any]) -> str:
+    """Dotted settings as one would type them after a command."""
+    typed = (v if type(v) is str else json.dumps(v, ensure_ascii=False) for v in settings.values())
+    return " ".join(f"{key}={value}" for key, value in zip(settings, typed, strict=True))
 
 
 def _language(spelling: str) -> str:

@@ -40,6 +40,20 @@ class ModelConfig(Section):
     def groups(self) -> int:
         return self.kv_heads or self.heads
 
+    @property
+    def parameters(self) -> int:
+        """By formula, so that a plan needs no JAX. A test compares it with the real weights."""
+        attention = 2 * self.width * self.head_size * (self.heads + self.groups)
+        block = attention + 3 * self.width * self.mlp_width + 2 * self.width
+        tables = 1 if self.tied_embeddings else 2
+        return self.layers * block + tables * self.vocab_size * self.width + self.width
+
+    @property
+    def flops_per_token(self) -> int:
+        """Forward and backward, without recomputation. Attention is not halved for being causal."""
+        looked_up_only = 0 if self.tied_embeddings else self.vocab_size * self.width
+        return 6 * (self.parameters - looked_up_only) + 12 * self.layers * self.width * self.context
+
     @pydantic.model_validator(mode="after")
     def _heads_fit(self) -> Self:
         if self.width % (2 * self.heads):

@@ -36,7 +36,3 @@ def abstract_weights(config: ModelConfig, layout: Layout) -> Weights:
         return jax.ShapeDtypeStruct(value.shape, value.dtype, sharding=sharding)
 
     return nnx.to_pure_dict(nnx.state(_unallocated(config)), describe)
-
-
-def count_parameters(config: ModelConfig) -> int:
-    return sum(leaf.size for leaf in jax.tree.leaves(_unallocated(config)))

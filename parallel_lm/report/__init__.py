@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from parallel_lm.report import details, formats, headlines, notes, record
 from parallel_lm.report.document import Document
-from parallel_lm.report.runs import find_runs
 from parallel_lm.report.summary import Summary, summarize
 from parallel_lm.runtime.files import Path, PathLike, write_versioned, write_whole
 from parallel_lm.runtime.progress import say, working
@@ -14,6 +13,7 @@ __all__ = ["write_report"]
 _SECTIONS = (
     headlines.scores,
     headlines.differences,
+    details.arms,
     headlines.seeds,
     headlines.recipe,
     headlines.transfer,
@@ -32,7 +32,7 @@ def write_report(
     """The report for a terminal. Writes report.{md,html,json,tex} into `out`, if there is one.
     A study's folder stands for all its runs."""
     with working("Comparing the runs"):
-        summary = summarize(find_runs(run_folders))
+        summary = summarize(run_folders)
     summary.warnings += [f"{warning}." for warning in warnings]
     document = _document(summary)
     if out is not None:

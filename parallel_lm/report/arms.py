@@ -7,11 +7,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, get_args
 
+from parallel_lm.checkpoints.run_folder import RunFolder
 from parallel_lm.config.components import RunConfig
 from parallel_lm.config.mixture import Protocol
 from parallel_lm.errors import UserError
-from parallel_lm.report.runs import Run, TaskKey
-from parallel_lm.runtime.files import fingerprint
+from parallel_lm.report.design import Design, PlannedArm, protocol_comparisons
+from parallel_lm.report.runs import Run, TaskKey, find_runs
+from parallel_lm.runtime.files import Path, PathLike, absolute, fingerprint
 
 _PROTOCOLS = get_args(get_args(Protocol)[0])
 _PROTOCOL_SUFFIX = re.compile(f"_({'|'.join(_PROTOCOLS)})$")
@@ -29,6 +31,8 @@ class Arm:
 
     runs: list[Run]
     label: str = ""
+    planned: PlannedArm | None = None
+    """Its entry in study.json; None if the arm was inferred from its runs' settings."""
 
     @property
     def first(self) -> Run:
@@ -48,6 +52,64 @@ class Comparison(NamedTuple):
         return f"{self.first.label} − {self.second.label}"
 
 
+class Family(NamedTuple):
+    """Arms that are compared with each other."""
+
+    arms: list[Arm]
+    comparisons: list[Comparison]
+
+
+def find_families(folders: Sequence[PathLike]) -> tuple[list[Family], list[str]]:
+    """The finished runs in some folders, with warnings. A study's plan names its arms. Other runs
+    are grouped by their settings, and so are several studies of protocols, which may add seeds or
+    protocols to each other."""
+    places = list(dict.fromkeys(map(absolute, folders)))
+    families, unplanned, runs = [], [], []
+    warnings: list[str] = []
+    for place in places:
+        design = Design.load(place) if place.is_dir() else None
+        if design is None or (len(places) > 1 and design.varies_only_protocols):
+            unplanned.append(place)
+            continue
+        prefix = f"{place.name}/" * (len(places) > 1)
+        arms = {arm.name: Arm(_started(place, arm), prefix + arm.name, arm) for arm in design.arms}
+        runs += [run for arm in arms.values() for run in arm.runs]
+        families.append(_finished_part(arms, design))
+        warnings += design.warnings
+    known = {run.folder.path for run in runs}
+    others = [Run.read(folder) for folder in find_runs(unplanned) if folder.path not in known]
+    families += _inferred_families([run for run in others if run.tasks])
+    if not (families := [family for family in families if family.arms]):
+        raise UserError(
+            f"{(others[0].folder.path if others else places[0])}: has no results at its last step; "
+            "let it finish, then score it with `eval --suite`"
+        )
+    labels = [arm.label for family in families for arm in family.arms]
+    if len(set(labels)) < len(labels):
+        raise UserError("two of these studies have one name; rename a folder, or report them apart")
+    unfinished = dict.fromkeys(run.folder.path for run in runs + others if not run.tasks)
+    warnings += [f"{path} is left out: it has no results at its last step." for path in unfinished]
+    return families, warnings
+
+
+def _started(study: Path, arm: PlannedArm) -> list[Run]:
+    return [
+        Run.read(folder, study / run.translator if run.translator else None)
+        for run in sorted(arm.runs, key=lambda run: run.seed)
+        if (folder := RunFolder(study / run.folder, run.results)).exists()
+    ]
+
+
+def _finished_part(arms: dict[str, Arm], design: Design) -> Family:
+    for arm in arms.values():
+        arm.runs = [run for run in arm.runs if run.tasks]
+    pairs = [Comparison(arms[first], arms[second]) for first, second in design.comparisons]
+    return Family(
+        [arm for arm in arms.values() if arm.runs],
+        [pair for pair in pairs if pair.first.runs and pair.second.runs],
+    )
+
+
 def settings_of(config: RunConfig) -> dict[str, Any]:
     """What the arms of a matched comparison have in common."""
     values = config.model_dump(mode="json")
@@ -59,7 +121,7 @@ def settings_of(config: RunConfig) -> dict[str, Any]:
     }
 
 
-def families_of(runs: Sequence[Run]) -> list[list[Arm]]:
+def _inferred_families(runs: Sequence[Run]) -> list[Family]:
     """A family's arms are compared with each other. They share their settings, except that an arm
     with no such partner joins the first family in its languages."""
     grouped: dict[tuple[str, int], dict[str, Arm]] = collections.defaultdict(dict)
@@ -79,7 +141,7 @@ def families_of(runs: Sequence[Run]) -> list[list[Arm]]:
         else:
             families.append(arms)
     _label([arm for family in families for arm in family])
-    return families
+    return [Family(arms, _paper_comparisons(arms)) for arms in families]
 
 
 def _place(kind: str) -> int:
@@ -105,18 +167,9 @@ def _label(arms: Sequence[Arm]) -> None:
         arm.label = label
 
 
-def comparisons_in(family: Sequence[Arm]) -> list[Comparison]:
-    """In the paper's order: standard minus the others, but synthetic minus standard."""
-    anchor = next((arm for arm in family if arm.first.kind == "standard"), family[0])
-    comparisons = [
-        Comparison(arm, anchor) if arm.first.kind == "synthetic" else Comparison(anchor, arm)
-        for arm in family
-        if arm is not anchor
-    ]
-    kinds = {arm.first.kind: arm for arm in reversed(family)}
-    if {"standard", "split", "unpaired"} <= kinds.keys():
-        comparisons.append(Comparison(kinds["split"], kinds["unpaired"]))
-    return comparisons
+def _paper_comparisons(arms: Sequence[Arm]) -> list[Comparison]:
+    places = protocol_comparisons([arm.first.kind for arm in arms])
+    return [Comparison(arms[first], arms[second]) for first, second in places]
 
 
 def shared_tasks(runs: Sequence[Run]) -> list[TaskKey]:
@@ -138,18 +191,27 @@ def shared_tasks(runs: Sequence[Run]) -> list[TaskKey]:
     return shared
 
 
-def mismatches(family: Sequence[Arm]) -> Iterator[str]:
-    """Reasons why a Δ in this family may measure more than the protocol."""
-    for first, second in comparisons_in(family):
+def confounds(family: Family) -> Iterator[str]:
+    """Reasons why a Δ may measure more than the difference that was intended."""
+    for first, second in family.comparisons:
         both = f"{first.label} and {second.label}"
         ours, theirs = settings_of(first.first.config), settings_of(second.first.config)
-        if keys := [key for key in ours if ours[key] != theirs[key]]:
+        if not first.planned and (keys := [key for key in ours if ours[key] != theirs[key]]):
             differences = "; ".join(f"{key} ({ours[key]} and {theirs[key]})" for key in keys)
             yield f"{both} are not matched, so their Δ also measures: {differences}."
         if first.seeds != second.seeds:
             yield f"{both} have different seeds, so their Δ includes the effect of the seed."
+        if len({_tokenizer_of(first), _tokenizer_of(second)} - {None}) > 1:
+            yield f"{both} have different tokenizers, so their Δ includes the tokenizer's effect."
     # A synthetic run reads a second store by design.
-    real = [run for arm in family for run in arm.runs if run.kind != "synthetic"]
+    real = [r for arm in family.arms if not arm.planned for r in arm.runs if r.kind != "synthetic"]
     if len({run.folder.record["data"].get("corpus") for run in real}) > 1:
-        labels = ", ".join(arm.label for arm in family)
+        labels = ", ".join(arm.label for arm in family.arms)
         yield f"The runs of {labels} were not all trained on the same prepared corpus."
+
+
+def _tokenizer_of(arm: Arm) -> str | None:
+    try:
+        return arm.first.folder.tokenizer().fingerprint
+    except UserError:  # Results may have been copied without their model.
+        return None

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Mapping, Sequence
 
+from parallel_lm.config.base import as_overrides
 from parallel_lm.report import notes
 from parallel_lm.report.document import (
     MISSING,
@@ -74,6 +75,16 @@ def _grid(summary: Summary, caption: str, rows: Mapping[Measure, str]) -> list[T
 
 def _by(measures: Sequence[Measure], fields: int) -> list[list[Measure]]:
     return [list(same) for _, same in itertools.groupby(measures, key=lambda m: m[:fields])]
+
+
+def arms(summary: Summary) -> Section:
+    rows = [
+        [arm.label, as_overrides(arm.planned.changes) or "nothing"]
+        for arm in summary.scores
+        if arm.planned
+    ]
+    table = Table("What each arm changes", ["Arm", "Changes"], rows, labels=2)
+    return Section("Arms", [table], detail=True)
 
 
 def benchmarks(summary: Summary) -> Section:

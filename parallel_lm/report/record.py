@@ -37,6 +37,7 @@ def _arm(summary: Summary, arm: Arm) -> dict[str, Any]:
     return {
         "name": config.name,
         "protocol": arm.first.kind,
+        "changes": arm.planned.changes if arm.planned else {},
         "seeds": [{"seed": seed} | _groups(own) for seed, own in summary.seeds[arm].items()],
         "folders": [os.fspath(run.folder.path) for run in arm.runs],
         "tokens": config.steps * config.tokens_per_step,

@@ -51,7 +51,14 @@ class ScoredTask(NamedTuple):
 class Run:
     folder: RunFolder
     tasks: dict[TaskKey, ScoredTask]
-    """Its results at the last step."""
+    """Its results at the last step; empty if it is not finished."""
+    translator: RunFolder
+    """Where the model that wrote its text would be, if it is a synthetic run."""
+
+    @classmethod
+    def read(cls, folder: RunFolder, translator: Path | None = None) -> "Run":
+        usual = folder.path.parent.parent / f"synthesis/seed{folder.config.seed}/translator"
+        return cls(folder, read_tasks(folder, folder.config.steps), RunFolder(translator or usual))
 
     @property
     def config(self) -> RunConfig:

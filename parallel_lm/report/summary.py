@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parallel_lm.checkpoints.run_folder import RunFolder
-from parallel_lm.errors import UserError
 from parallel_lm.report import arms
-from parallel_lm.report.arms import Arm, Comparison
+from parallel_lm.report.arms import Arm, Comparison, Family
 from parallel_lm.report.measures import Measure, average, measures_of
 from parallel_lm.report.runs import Run, ScoredTask, TaskKey, read_tasks
 from parallel_lm.report.statistics import Estimate, draw_scores
+from parallel_lm.runtime.files import PathLike
 
 _CONTROLS = ("floor", "wrong_language", "chance")
 _CURVE_POINTS = 200
@@ -51,33 +50,23 @@ class Summary:
     warnings: list[str] = dataclasses.field(default_factory=list)
 
 
-def summarize(folders: Sequence[RunFolder]) -> Summary:
-    runs = [Run(folder, read_tasks(folder, folder.config.steps)) for folder in folders]
-    if not any(run.tasks for run in runs):
-        raise UserError(
-            f"{folders[0].path}: has no results at its last step; "
-            "let it finish, then score it with `eval --suite`"
-        )
-    summary = Summary()
-    summary.warnings += [
-        f"{run.folder.path} is left out: it has no results at its last step."
-        for run in runs
-        if not run.tasks
-    ]
-    for family in arms.families_of([run for run in runs if run.tasks]):
+def summarize(folders: Sequence[PathLike]) -> Summary:
+    families, warnings = arms.find_families(folders)
+    summary = Summary(warnings=warnings)
+    for family in families:
         _add_family(summary, family)
     return summary
 
 
-def _add_family(summary: Summary, family: Sequence[Arm]) -> None:
-    runs = [run for arm in family for run in arm.runs]
+def _add_family(summary: Summary, family: Family) -> None:
+    runs = [run for arm in family.arms for run in arm.runs]
     keys = arms.shared_tasks(runs)
-    summary.warnings += arms.mismatches(family)
+    summary.warnings += arms.confounds(family)
     if lacking := _lacking(runs, keys):
         summary.warnings.append(f"Left out, since not every run has a result: {lacking}.")
     measures, task_draws = measures_of(keys), _draw(runs, keys)
     draws: dict[Arm, dict[Measure, np.ndarray]] = {}
-    for arm in family:
+    for arm in family.arms:
         draws[arm], summary.scores[arm] = {}, {}
         for measure, members in measures.items():
             seeds = [average({key: task_draws[run, key] for key in members}) for run in arm.runs]
@@ -92,7 +81,7 @@ def _add_family(summary: Summary, family: Sequence[Arm]) -> None:
         summary.losses[arm] = _losses(arm)
         if arm.first.kind == "synthetic":
             summary.translators[arm] = _points(list(map(_translator, arm.runs)), arm.first, keys)
-    for first, second in arms.comparisons_in(family):
+    for first, second in family.comparisons:
         differences = summary.differences[Comparison(first, second)] = {}
         for measure in measures:
             ours, theirs = (summary.scores[arm][measure].by_seed for arm in (first, second))
@@ -154,9 +143,8 @@ def _milestones(arm: Arm, keys: Sequence[TaskKey]) -> dict[int, Points]:
 
 
 def _translator(run: Run) -> dict[TaskKey, ScoredTask]:
-    synthesis_dir = run.folder.path.parent.parent / "synthesis" / f"seed{run.config.seed}"
-    steps = (translator := RunFolder(synthesis_dir / "translator")).scored_steps()
-    return read_tasks(translator, steps[-1]) if steps else {}
+    steps = run.translator.scored_steps()
+    return read_tasks(run.translator, steps[-1]) if steps else {}
 
 
 def _losses(arm: Arm) -> dict[str, list[list[float]]]:

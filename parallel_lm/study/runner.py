@@ -16,7 +16,6 @@ from parallel_lm.evaluation.results import TaskResult
 from parallel_lm.evaluation.suite import evaluate, not_covered
 from parallel_lm.mixtures.tasks import task_shares
 from parallel_lm.model.sharding import make_layout
-from parallel_lm.model.weights import count_parameters
 from parallel_lm.runtime import cluster
 from parallel_lm.runtime.files import Path, PathLike
 from parallel_lm.runtime.progress import say
@@ -61,7 +60,7 @@ def run_study(config: Config, out: PathLike) -> str | None:
     config = with_generated_corpus(config, folder / "corpus/generated")
     check_suite(SuiteConfig.of(config))
     say(
-        f"{config.name}: {len(runs)} run(s) of {count_parameters(config.model):,} parameters and "
+        f"{config.name}: {len(runs)} run(s) of {config.model.parameters:,} parameters and "
         f"{config.steps:,} steps each, scored on {len(config.evaluation.benchmarks)} "
         f"benchmark(s): {', '.join(run.path.name for run in runs.values())}"
     )

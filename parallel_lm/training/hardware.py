@@ -1,9 +1,6 @@
-"""What chips can do, and what a model asks of them."""
+"""The memory and peak speed of each chip."""
 
 from typing import NamedTuple
-
-from parallel_lm.config.model import ModelConfig
-from parallel_lm.model.weights import count_parameters
 
 
 class Chip(NamedTuple):
@@ -21,10 +18,3 @@ CHIPS = {
     "NVIDIA H100 80GB HBM3": Chip(80, 989e12),
     "NVIDIA H200": Chip(141, 989e12),
 }
-
-
-def flops_per_token(config: ModelConfig) -> int:
-    """Forward and backward, without recomputation. Attention is not halved for being causal."""
-    looked_up_only = 0 if config.tied_embeddings else config.vocab_size * config.width
-    attention = 12 * config.layers * config.width * config.context
-    return 6 * (count_parameters(config) - looked_up_only) + attention

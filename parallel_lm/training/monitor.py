@@ -18,7 +18,7 @@ from parallel_lm.config.components import RunConfig
 from parallel_lm.mixtures.tasks import FORMS, MixtureTask
 from parallel_lm.model.sharding import Layout
 from parallel_lm.runtime.files import is_remote, write_whole
-from parallel_lm.training.hardware import CHIPS, flops_per_token
+from parallel_lm.training.hardware import CHIPS
 
 _SECONDS_BETWEEN_UPLOADS = 60
 
@@ -29,7 +29,7 @@ class Window:
     def __init__(self, config: RunConfig, layout: Layout, sources: Sequence[str]) -> None:
         self._config, self._sources = config, sources
         chip = CHIPS.get(layout.mesh.devices.flat[0].device_kind)
-        self._peak = chip and chip.peak_flops * layout.mesh.size / flops_per_token(config.model)
+        self._peak = chip and chip.peak_flops * layout.mesh.size / config.model.flops_per_token
         self._steps: list[Mapping[str, np.ndarray]] = []
         self._began = time.monotonic()
         self.data_wait = 0.0

@@ -14,11 +14,10 @@ from parallel_lm.config.components import RunConfig
 from parallel_lm.config.model import Remat
 from parallel_lm.errors import UserError
 from parallel_lm.model.sharding import Layout, make_layout
-from parallel_lm.model.weights import count_parameters
 from parallel_lm.runtime import cluster
 from parallel_lm.runtime.progress import working
 from parallel_lm.training.collectives import collectives
-from parallel_lm.training.hardware import CHIPS, flops_per_token
+from parallel_lm.training.hardware import CHIPS
 from parallel_lm.training.step import abstract_batch, abstract_state, make_step
 
 _REMATS: tuple[str, ...] = typing.get_args(Remat)  # From the least recomputation to the most.
@@ -85,13 +84,13 @@ def make_plan(config: RunConfig, tpu: str, slices: int = 1, mfu: float = 0.5) ->
         least = remat if fits else least
         if fits != own["fits"]:
             break
-    flops = flops_per_token(config.model) * config.steps * config.tokens_per_step
+    flops = config.model.flops_per_token * config.steps * config.tokens_per_step
     hours = flops / (mfu * chip.peak_flops * chips) / 3600
     return {
         "tpu": tpu,
         "chips": chips,
         "mesh": dict(layout.mesh.shape),
-        "parameters": count_parameters(config.model),
+        "parameters": config.model.parameters,
         "hbm_gib": chip.memory_gib,
         "remat": config.devices.remat,
         **own,
@@ -107,7 +106,7 @@ def _advice(config: RunConfig, layout: Layout, least: str | None) -> str | None:
     if least:
         return None if least == config.devices.remat else f"set devices.remat={least}"
     rows, pieces = config.train.rows // layout.size("batch"), config.devices.microbatches
-    state_gib = 16 * count_parameters(config.model) / 2**30  # Weights, gradient, two moments.
+    state_gib = 16 * config.model.parameters / 2**30  # Weights, gradient, two moments.
     each_gib = state_gib * layout.mesh.shape["data"] / layout.mesh.size
     if each_gib > CHIPS[layout.mesh.devices.flat[0].device_kind].memory_gib:
         return f"use a larger slice: weights and optimiser alone take {each_gib:.0f} GiB a chip"

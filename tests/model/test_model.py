@@ -10,7 +10,7 @@ from parallel_lm.model.attention import within_samples
 from parallel_lm.model.llama import rotate, rotation
 from parallel_lm.model.loss import token_losses
 from parallel_lm.model.sharding import make_layout
-from parallel_lm.model.weights import count_parameters, with_weights
+from parallel_lm.model.weights import initial_weights, with_weights
 from tests.weights import random_weights
 
 KERNELS = ["plain", "splash", "pallas_gpu"]
@@ -27,7 +27,10 @@ def layout_of(devices=1, **settings):
     ("preset", "billions"), [("setting2_split", 1.48), ("setting5_split", 8.05)]
 )
 def test_the_papers_models_have_their_sizes(preset, billions):
-    assert round(count_parameters(load_config(preset).model) / 1e9, 2) == billions
+    model = load_config(preset).model
+    weights = jax.eval_shape(lambda: initial_weights(model, 0))
+    assert model.parameters == sum(leaf.size for leaf in jax.tree.leaves(weights))
+    assert round(model.parameters / 1e9, 2) == billions
 
 
 def each_sample_alone(q, k, v):

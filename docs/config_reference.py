@@ -18,11 +18,12 @@ INTRODUCTION = """\
 `CONFIG` is a preset from [configs/](../configs) or a YAML file. `key=value` overrides follow it.
 
 - `base: NAME` starts from a preset, or from a file beside this one. Mappings merge, lists replace,
-  and `null` removes an inherited source or benchmark.
+  and `null` removes an inherited source, benchmark, arm or swept key.
 - Paths of data are relative to the working folder. `???` marks a value that you must give.
 - Counts may be written `12M` or `300B`, and a language as any of its ISO 639 codes.
 - A list may be written `de,ja`, but one of paths needs brackets: `[a.txt, b.txt]`.
-- A config is at most 1 MiB, 100,000 values and 16 levels deep.
+- One item of a list is reached by its place, as in `mixture.stages.1.portion`, counting from 0.
+- A config is at most 1 MiB, 100,000 values and 16 levels deep, and no integer is over 10^15.
 """
 FIRST = ("Top level", "corpus")
 

@@ -2,7 +2,6 @@
 
 import errno
 import importlib
-import logging
 import os
 import re
 import sys
@@ -12,6 +11,7 @@ import typer
 from parallel_lm.cli.stopping import stopping_on_ctrl_c
 from parallel_lm.errors import UserError
 from parallel_lm.runtime.allocator import collect_garbage_seldom, reuse_freed_memory
+from parallel_lm.runtime.logs import report_faults_once
 
 _COMMAND_MODULES = ("study", "corpus", "mixture", "training", "evaluation", "translation", "report")
 _RESUMING = dict.fromkeys(
@@ -37,7 +37,7 @@ def build_app() -> typer.Typer:
 def main() -> None:
     reuse_freed_memory()
     collect_garbage_seldom()
-    _report_faults_once()
+    report_faults_once()
     # A shell leaves the `~` of `--out=~/a` alone.
     words = [re.sub(r"^(--[\w-]+=)(~.*)", _at_home, word) for word in sys.argv[1:]]
     try:
@@ -53,19 +53,6 @@ def main() -> None:
 
 def _at_home(option: re.Match[str]) -> str:
     return option[1] + os.path.expanduser(option[2])  # noqa: PTH111
-
-
-def _report_faults_once() -> None:
-    """Orbax raises a failed save, but each of its pending writes would print a traceback too."""
-
-    def unraisable(report: "sys.UnraisableHookArgs") -> None:
-        is_ctrl_c = report.exc_type is KeyboardInterrupt
-        if not is_ctrl_c and str(report.exc_value) != "Event loop is closed":
-            sys.__unraisablehook__(report)
-
-    sys.unraisablehook = unraisable
-    for name in ("absl", "asyncio"):
-        logging.getLogger(name).setLevel(logging.CRITICAL)
 
 
 def _fail(message: str) -> None:

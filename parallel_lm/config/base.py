@@ -29,7 +29,7 @@ def flattened(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings, by their dotted keys."""
     flat: dict[str, Any] = {}
     for name, value in values.items():
-        nested = isinstance(value, dict)
+        nested = isinstance(value, dict) and value
         flat |= flattened(value, f"{prefix}{name}.") if nested else {prefix + name: value}
     return flat
 

@@ -12,8 +12,9 @@ from typing import Any
 import pydantic
 import yaml
 
-from parallel_lm.config.base import Section
+from parallel_lm.config.base import Section, flattened
 from parallel_lm.config.evaluation import LANGUAGE_FIELD
+from parallel_lm.config.mixture import KEEP_REST
 from parallel_lm.config.schema import Config
 from parallel_lm.errors import UserError, suggestion
 from parallel_lm.runtime.files import Path, PathLike, expand_home, is_remote
@@ -21,6 +22,7 @@ from parallel_lm.runtime.files import Path, PathLike, expand_home, is_remote
 MAX_BYTES = 2**20
 MAX_VALUES = 100_000
 MAX_DEPTH = 16
+MAX_INTEGER = 10**15
 _ALTERNATIVES = {"shares", "stages", "name"}
 _REQUIRED = "???"
 
@@ -57,9 +59,28 @@ def load_config(source: PathLike, overrides: Iterable[str] = ()) -> Config:
     return _validated(values, places)
 
 
-def changed(config: Config, changes: Mapping[str, Any]) -> Config:
-    """A copy with some settings replaced, given as nested dictionaries."""
-    return _validated(_merged(config.model_dump(mode="json"), changes), {(): config.name})
+def changed(config: Config, changes: Mapping[str, Any], place: str | None = None) -> Config:
+    """A copy with some settings replaced, given nested or with dotted keys. A mistake in them is
+    reported as being at `place`."""
+    values = config.model_dump(mode="json", context=KEEP_REST)
+    values = _merged(values, _nested(changes))
+    if missing := _still_required(values | {"study": {}}):
+        raise UserError(f"{place}: needs your own values; set {' '.join(missing)}")
+    return _validated(values, {(): place or config.name})
+
+
+def _nested(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """`{"a.b": 1}` becomes `{"a": {"b": 1}}`."""
+    result: dict[str, Any] = {}
+    for dotted, value in flattened(dict(settings)).items():
+        *sections, name = dotted.split(".", MAX_DEPTH)
+        below = result
+        for section in sections:
+            if not isinstance(below.get(section), dict):
+                below[section] = {}
+            below = below[section]
+        below[name] = value
+    return result
 
 
 def _read_layers(source: str, children: tuple[str, ...]) -> list[_Layer]:
@@ -146,15 +167,26 @@ def _merged(old: Mapping[str, Any], new: Mapping[str, Any], key: Key = ()) -> di
             result |= dict.fromkeys(_ALTERNATIVES - chosen)
         elif not _ALTERNATIVES & old.keys():
             result |= Config().mixture.model_dump(include=_ALTERNATIVES)
+    if key == ("study", "sweep") or (key[:2] == ("study", "arms") and len(key) == 3):
+        new = _nested(new)
     for name, value in new.items():
-        if value is None and key[-1:] in (("sources",), ("benchmarks",)):
+        below = result.get(name)
+        if value is None and _null_removes(key) and (name in result or key != ("study", "arms")):
             result.pop(name, None)
-        elif isinstance(value, Mapping) and value:
-            below = result.get(name)
-            result[name] = _merged(below if isinstance(below, dict) else {}, value, (*key, name))
-        else:
+        elif not (isinstance(value, Mapping) and value):
             result[name] = value
+        elif isinstance(below, list) and value.keys() <= set(map(str, range(len(below)))):
+            items = {str(index): item for index, item in enumerate(below)}  # As in `stages.1`.
+            result[name] = list(_merged(items, value, (*key, name)).values())
+        else:
+            result[name] = _merged(below if isinstance(below, dict) else {}, value, (*key, name))
     return result
+
+
+def _null_removes(key: Key) -> bool:
+    """Inside an arm, `null` must stay until the arm is applied."""
+    lists = {("corpus", "sources"), ("evaluation", "benchmarks"), ("study", "arms")}
+    return key in lists or key[:2] == ("study", "sweep")
 
 
 def _still_required(values: Any, key: Key = ()) -> list[str]:
@@ -165,13 +197,12 @@ def _still_required(values: Any, key: Key = ()) -> list[str]:
 
 def _validated(values: dict[str, Any], places: dict[Key, str]) -> Config:
     try:
-        return Config.model_validate(values)
+        return _without_huge_numbers(Config.model_validate(values), places)
     except pydantic.ValidationError as errors:
         # A misspelt key is the likely cause of whatever else is wrong.
         error = min(errors.errors(), key=lambda error: error["type"] != "extra_forbidden")
-    key = tuple(map(str, error["loc"]))
-    place = next(places[key[:n]] for n in range(len(key), -1, -1) if key[:n] in places)
-    dotted = ".".join(key)
+    key = tuple(str(part) for part in error["loc"] if part != "[key]")
+    place, dotted = _place_of(key, places), ".".join(key)
     if error["type"] == "extra_forbidden":
         # In `{files: a, b}`, YAML takes b for a key with no value.
         hint = " If it is a value, write the list as [a, b]." * (error["input"] is None)
@@ -181,6 +212,24 @@ def _validated(values: dict[str, Any], places: dict[Key, str]) -> Config:
     if error["type"] not in ("value_error", "missing"):
         message += f", not {error['input']!r:.60}"
     raise UserError(": ".join(filter(None, [place, dotted, message])))
+
+
+def _without_huge_numbers(config: Config, places: dict[Key, str]) -> Config:
+    """Python's integers have no limit, but those of every library do."""
+
+    def check(value: Any, key: Key) -> None:
+        if isinstance(value, int) and abs(value) > MAX_INTEGER:
+            raise UserError(f"{_place_of(key, places)}: {'.'.join(key)}: over {MAX_INTEGER:.0e}")
+        if isinstance(value, dict | tuple):
+            for name, item in value.items() if isinstance(value, dict) else enumerate(value):
+                check(item, (*key, str(name)))
+
+    check(config.model_dump(), ())
+    return config
+
+
+def _place_of(key: Key, places: dict[Key, str]) -> str:
+    return next(places[key[:n]] for n in range(len(key), -1, -1) if key[:n] in places)
 
 
 def sections_in(annotation: Any) -> list[type[Section]]:

@@ -1,6 +1,6 @@
 """What a run reads, and in which proportions."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import NonNegativeFloat, PositiveFloat
@@ -8,6 +8,9 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from parallel_lm.config.base import AnyCase, Fraction, Language, Section
 
 Protocol = Annotated[Literal["standard", "split", "unpaired", "discard", "synthetic"], AnyCase]
+REST = "rest"
+KEEP_REST = "keep rest"
+"""The context for a dump that will be changed: it spells `rest`, not the number that it came to."""
 
 
 def _require_sum_of_one(values: list[float]) -> None:
@@ -18,11 +21,36 @@ def _require_sum_of_one(values: list[float]) -> None:
 
 class Shares(Section):
     english: Fraction = 0
-    """Share of the tokens that is English text."""
+    """Share of the tokens that is English text. Any one of the three shares may be `rest`, which
+    is whatever the other two leave."""
     non_english: Fraction = 0
     """Share that is text in the other languages."""
     parallel: Fraction = 0
     """Share that comes from pairs."""
+    _rest: str | None = None
+
+    @pydantic.model_validator(mode="wrap")
+    @classmethod
+    def _with_rest(cls, values: Any, validate: pydantic.ValidatorFunctionWrapHandler) -> Self:
+        given = values if isinstance(values, dict) else {}
+        rest = [part for part, value in given.items() if str(value).strip().lower() == REST]
+        if not rest:
+            return validate(values)
+        if len(rest) > 1:
+            raise ValueError(f"{' and '.join(rest)} are both `rest`; give one of them a number")
+        others = {part: value for part, value in given.items() if part not in rest}
+        taken = sum(pydantic.TypeAdapter(dict[str, Fraction]).validate_python(others).values())
+        if taken > 1 + 1e-6:
+            raise ValueError(f"the other shares sum to {taken:g}, and leave {rest[0]} no rest")
+        shares = validate(others | {rest[0]: max(0.0, round(1 - taken, 12))})
+        shares._rest = rest[0]
+        return shares
+
+    @pydantic.model_serializer(mode="wrap")
+    def _dump(
+        self, dump: pydantic.SerializerFunctionWrapHandler, info: pydantic.SerializationInfo
+    ) -> dict[str, Any]:
+        return dump(self) | ({self._rest: REST} if self._rest and info.context == KEEP_REST else {})
 
     @pydantic.model_validator(mode="after")
     def _whole(self) -> Self:

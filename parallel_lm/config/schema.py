@@ -1,25 +1,14 @@
-"""A whole config: one run, and the study that repeats it under several protocols."""
+"""A whole config: one run, and the study that repeats it with some settings changed."""
 
-from typing import Annotated, Self
+from typing import Self
 
 import pydantic
 
-from parallel_lm.config.base import CommaSeparated, Section
-from parallel_lm.config.components import Seed, TranslatorConfig
+from parallel_lm.config.components import TranslatorConfig
 from parallel_lm.config.corpus import CorpusConfig
-from parallel_lm.config.mixture import Protocol
+from parallel_lm.config.study import StudyConfig
 from parallel_lm.config.synthesis import SynthesisConfig
 from parallel_lm.languages import ENGLISH
-
-
-class StudyConfig(Section):
-    protocols: Annotated[tuple[Protocol, ...], CommaSeparated, pydantic.Field(min_length=1)] = (
-        "standard",
-        "split",
-    )
-    """The runs to train and compare."""
-    seeds: Annotated[tuple[Seed, ...], CommaSeparated] = ()
-    """Repeat every run with each of these; only `seed` if empty."""
 
 
 class Config(TranslatorConfig):

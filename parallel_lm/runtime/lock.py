@@ -1,4 +1,4 @@
-"""Keeps a second trainer out of a run folder. A killed trainer's lock frees itself."""
+"""Locks on local and remote folders. The lock of a killed process frees itself."""
 
 import contextlib
 import fcntl
@@ -18,14 +18,45 @@ from parallel_lm.runtime.progress import say
 
 RENEW_SECONDS = 10.0
 _MISSED_RENEWALS = 6
+_SECONDS_BETWEEN_ATTEMPTS = 0.5
+_QUIET_ATTEMPTS = 2
+_held: set[Path] = set()
+
+
+class Busy(UserError):
+    pass
 
 
 def locked(folder: Path) -> contextlib.AbstractContextManager[None]:
-    return _lease(folder / "lock") if is_remote(folder) else _file_lock(folder / "lock")
+    """Keeps a second trainer out of a run folder."""
+    return holding(folder / "lock", wait=False)
 
 
-def _busy(lock: Path) -> UserError:
-    return UserError(f"{lock.parent}: another trainer is using it; stop that, or use another --out")
+@contextlib.contextmanager
+def holding(lock: Path, wait: bool = True) -> Iterator[None]:
+    """Holds a lock file. Whoever has waited for a lock may take it again inside."""
+    if lock in _held:
+        yield
+        return
+    with contextlib.ExitStack() as stack:
+        for attempt in itertools.count():
+            try:
+                stack.enter_context(_lease(lock) if is_remote(lock) else _file_lock(lock))
+                break
+            except Busy:
+                if not wait:
+                    raise
+                if attempt == _QUIET_ATTEMPTS:
+                    say(f"Waiting for another command, which holds {lock}")
+                time.sleep(_SECONDS_BETWEEN_ATTEMPTS)
+        if wait:
+            _held.add(lock)
+            stack.callback(_held.remove, lock)
+        yield
+
+
+def _busy(lock: Path) -> Busy:
+    return Busy(f"{lock.parent}: another trainer is using it; stop that, or use another --out")
 
 
 @contextlib.contextmanager

@@ -3,18 +3,19 @@
 import contextlib
 import dataclasses
 import fcntl
+import itertools
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from parallel_lm.config.components import PrepareConfig
 from parallel_lm.corpus.cleaning import Rules
-from parallel_lm.corpus.engine import open_engine
+from parallel_lm.corpus.engine import Engine, open_engine
 from parallel_lm.corpus.overlap import write_index
 from parallel_lm.corpus.pipeline import Part, Pipeline, plan_reading
 from parallel_lm.corpus.statistics import KEPT, CleaningStatistics, by_source_and_language
 from parallel_lm.errors import UserError
-from parallel_lm.runtime.files import Path, PathLike, fingerprint, is_remote
+from parallel_lm.runtime.files import Path, PathLike, absolute, fingerprint, is_remote
 from parallel_lm.runtime.progress import say, working
 from parallel_lm.tokens.encoding import Encode, balanced_sample
 from parallel_lm.tokens.provenance import Provenance, benchmarks_of, overlap_warnings, settings_of
@@ -31,7 +32,7 @@ _NAMES_VERSION = 1  # Keep it: runs know a store by a fingerprint that covers it
 
 def prepare(config: PrepareConfig, out: PathLike) -> Store:
     """Makes the store in `out`, goes on with it after a kill, or finds it finished."""
-    folder = Path(out) if is_remote(out) else Path(out).resolve()
+    folder = absolute(out)
     kept = _kept_tokenizer(config)
     reads, size = plan_reading(config.corpus)
     sources = sorted((name, s.origin, s.min_score) for name, s in config.corpus.sources.items())
@@ -46,9 +47,7 @@ def prepare(config: PrepareConfig, out: PathLike) -> Store:
         if old and is_finished and old.files == files:
             return open_stores(config, out)
         with open_engine(config.corpus, size) as engine:
-            rules = _rules(config, folder / CACHE_FOLDER / "benchmarks")
-            cache = folder / CACHE_FOLDER / fingerprint(_CACHE_VERSION, repr(rules))
-            pipeline = Pipeline(config.corpus, rules, engine, cache, cache / "scratch")
+            pipeline = _pipeline(config, engine, folder)
             digests = dict(pipeline.read(reads))
             if old:
                 old.check_sources(digests, folder)
@@ -59,12 +58,39 @@ def prepare(config: PrepareConfig, out: PathLike) -> Store:
                 say(f"Adding {', '.join(added)} to {folder}; runs on its old store cannot resume")
             provenance = _write_store(config, pipeline, kept, digests, files, folder)
         _remove_others(folder / "shards", provenance.generation)
-        _remove_others(cache.parent, cache.name)
+        _remove_others(pipeline.cache.parent, pipeline.cache.name)
         pipeline.scratch.rmtree(missing_ok=True)
         for place in (folder, folder / "shards" / provenance.generation):
             for left_by_a_kill in place.glob(".*.partial"):
                 left_by_a_kill.unlink()
     return Store(out)
+
+
+def clean(config: PrepareConfig, out: PathLike) -> list[Part]:
+    """The clean records of a store that is yet to be made. `prepare` finds this work done."""
+    folder = absolute(out)
+    reads, size = plan_reading(config.corpus)
+    with _one_at_a_time(folder), open_engine(config.corpus, size) as engine:
+        pipeline = _pipeline(config, engine, folder)
+        pipeline.read(reads)
+        parts = pipeline.clean()
+    _require_languages(config, {part.stream.language for part in parts}, pipeline.statistics)
+    return parts
+
+
+def _pipeline(config: PrepareConfig, engine: Engine, folder: Path) -> Pipeline:
+    rules = _rules(config, folder / CACHE_FOLDER / "benchmarks")
+    cache = folder / CACHE_FOLDER / fingerprint(_CACHE_VERSION, repr(rules))
+    return Pipeline(config.corpus, rules, engine, cache, cache / "scratch")
+
+
+def shared_tokenizer(
+    corpora: Sequence[list[Part]], vocab_size: int, languages: Sequence[str]
+) -> SentencePieceTokenizer:
+    """One tokenizer for several corpora from `clean`, learnt from as much text of each."""
+    samples = (balanced_sample(parts, vocab_size // len(corpora)) for parts in corpora)
+    with working("Training the tokenizer"):
+        return train_tokenizer(itertools.chain(*samples), vocab_size, languages)
 
 
 def _write_store(
@@ -131,11 +157,7 @@ def _saved_tokenizer(
     config: PrepareConfig, kept: SentencePieceTokenizer | None, parts: list[Part], folder: Path
 ) -> SentencePieceTokenizer:
     if not (folder / TOKENIZER_FILE).exists():
-        if not kept:
-            size = config.vocab_size
-            with working("Training the tokenizer"):
-                kept = train_tokenizer(balanced_sample(parts, size), size, config.languages)
-        kept.save(folder)
+        (kept or shared_tokenizer([parts], config.vocab_size, config.languages)).save(folder)
     return SentencePieceTokenizer.load(folder / TOKENIZER_FILE)
 
 

@@ -1,0 +1,58 @@
+"""The alternatives that a study compares."""
+
+import re
+from typing import Annotated, Any
+
+import pydantic
+
+from parallel_lm.config.base import CommaSeparated, Section, flattened
+from parallel_lm.config.components import Seed
+from parallel_lm.config.mixture import Protocol
+
+
+def _arm_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.+=-]{0,99}", name):
+        raise ValueError(
+            "an arm's name is also a folder's; use up to 100 letters, digits and any of _ . + = -"
+        )
+    return name
+
+
+def _dotted(settings: Any) -> Any:
+    return flattened(settings) if isinstance(settings, dict) else settings or {}
+
+
+Dotted = pydantic.BeforeValidator(_dotted)
+ArmName = Annotated[str, pydantic.AfterValidator(_arm_name)]
+Values = Annotated[tuple[Any, ...], CommaSeparated, pydantic.Field(min_length=1)]
+
+
+class StudyConfig(Section):
+    arms: Annotated[
+        dict[ArmName, Annotated[dict[str, Any], Dotted]],
+        pydantic.BeforeValidator(lambda arms: arms or {}),
+    ] = {}
+    """For each arm, the settings that it changes, nested or with dotted keys. An arm may change
+    anything but `seed`, `study` and `evaluation`."""
+    sweep: Annotated[dict[str, Values], Dotted] = {}
+    """`{key: [values]}`. Each arm is repeated for each combination of values."""
+    protocols: Annotated[tuple[Protocol, ...], CommaSeparated, pydantic.Field(min_length=1)] = (
+        "standard",
+        "split",
+    )
+    """One arm for each of these, if there are no `arms` and no `sweep`."""
+    seeds: Annotated[tuple[Seed, ...], CommaSeparated] = ()
+    """Every arm is trained once with each of these; only with `seed` if empty."""
+    baseline: str | None = None
+    """The arm that every other arm is compared with. If unset it is the first arm, and `protocols`
+    are compared as in the paper."""
+    compare: tuple[tuple[str, str], ...] = ()
+    """`[[first, second], …]`: the comparisons to make, in place of a baseline. Δ is first minus
+    second."""
+
+    @pydantic.field_validator("compare", mode="before")
+    @classmethod
+    def _one_or_many(cls, pairs: Any) -> Any:
+        names = pairs.split(",") if isinstance(pairs, str) else pairs or ()
+        is_one = isinstance(names, list) and names and all(isinstance(n, str) for n in names)
+        return [[name.strip() for name in names]] if is_one else names

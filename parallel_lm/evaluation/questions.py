@@ -1,6 +1,7 @@
 """Multiple choice, scored by the log-likelihood of each choice's text."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -38,6 +39,10 @@ def score_questions(model: LoadedModel, task: BenchmarkTask) -> TaskResult:
         lengths = [max(1, len(choice)) if metric == "acc_norm" else 1 for choice in item.choices]
         return int(np.argmax(scores[item] / lengths)) == item.gold
 
+    def answer_bits_and_bytes(item: Item) -> list[float]:
+        answer = f" {item.choices[item.gold]}"
+        return [-scores[item][item.gold] / math.log(2), len(answer.encode())]
+
     return TaskResult(
         benchmark=task.name,
         group=task.benchmark.reported_group,
@@ -47,6 +52,7 @@ def score_questions(model: LoadedModel, task: BenchmarkTask) -> TaskResult:
         shots=task.benchmark.shots,
         item_ids=[item.id for item in task.items],
         statistics=[[is_right(item), 1] for item in task.items],
+        extra_statistics={"answer_bits_per_byte": list(map(answer_bits_and_bytes, task.items))},
         chance=100 * float(np.mean([1 / len(item.choices) for item in task.items])),
         shortened_prompts=shortened,
         loglikelihoods=[scores[item].tolist() for item in task.items],

@@ -5,10 +5,10 @@ from typing import Literal
 import numpy as np
 import pydantic
 
+from parallel_lm.evaluation.metrics import score_from_totals
 from parallel_lm.runtime.files import Path, PathLike, read_versioned, write_versioned
 
 _FORMAT, _VERSION = "task result", 1
-_CHRF_BETA = 2
 
 Group = Literal["monolingual", "cross_lingual", "translation", "bits_per_byte"]
 Metric = Literal["acc", "acc_norm", "chrf", "bits_per_byte"]
@@ -21,11 +21,14 @@ class TranslationSample(pydantic.BaseModel):
 
 
 class TaskResult(pydantic.BaseModel):
+    """A field with a default may be missing from a result that an earlier release stored."""
+
     benchmark: str
-    """With `group`, names a column of the report."""
+    """Together with `group`, it names a column of the report."""
     group: Group
     language: str
-    """For translation and cross-lingual tasks, the non-English one."""
+    """The language that the report files the task under. For a direction to or from English it is
+    the other language."""
     direction: str = ""
     """Such as `en-de`: source and target, or the language of the context and of the choices."""
     metric: Metric
@@ -33,26 +36,54 @@ class TaskResult(pydantic.BaseModel):
     item_ids: list[str]
     """An item has the same id in every language and direction."""
     statistics: list[list[float]]
-    """Per item, numbers whose sums give the score: (right, 1), (bits, bytes), or sacrebleu's
-    (output, reference, matching) n-gram counts for each order."""
+    """For each item, the numbers whose sums give the score: (right, 1), (bits, bytes), or
+    sacrebleu's n-gram counts."""
+    extra_statistics: dict[str, list[list[float]]] = {}
+    """The same for further metrics. A translation has `floor`, `bleu`, `chrf_plus_plus` and
+    `source_gain`, and a question has `answer_bits_per_byte`."""
     fingerprint: str = ""
-    """Of the model, items and settings, so that an outdated result is never reused."""
+    """A digest of the model, items and settings, so that an outdated result is never reused."""
     chance: float | None = None
-    """Percent accuracy of a blind guess."""
+    """The percent accuracy of a blind guess."""
     shortened_prompts: int = 0
-    """Items whose prompt lost shots to fit the context."""
+    """The number of items whose prompt lost shots to fit the context."""
     loglikelihoods: list[list[float]] = pydantic.Field(default=[], exclude=True)
-    """Per item, of each choice. Not stored."""
+    """For each item, the log-likelihood of each choice. They are not stored."""
     floor: float | None = None
-    """chrF of the same outputs against shuffled references."""
+    """The chrF of the same outputs against shuffled references."""
     wrong_language: float | None = None
-    """Share of the outputs, from 0 to 1, that are not in the target language."""
+    """The share of the outputs, from 0 to 1, that are not in the target language."""
     signature: str | None = None
+    """sacrebleu's signature of chrF."""
+    extra_signatures: list[str] = []
+    """sacrebleu's signatures of BLEU and chrF++."""
+    versions: dict[str, str] = {}
+    """The versions of the packages that scored the task."""
     samples: list[TranslationSample] = []
+    """The few translations that the report shows."""
+    segments: list[TranslationSample] = []
+    """Every translation, in the order of `item_ids`."""
 
     @property
     def score(self) -> float:
         return float(score_from_totals(self.metric, np.sum(self.statistics, axis=0)))
+
+    @property
+    def extra_scores(self) -> dict[str, float]:
+        return {
+            metric: float(score_from_totals(metric, np.sum(statistics, axis=0)))
+            for metric, statistics in self.extra_statistics.items()
+        }
+
+    @property
+    def codes(self) -> tuple[str, ...]:
+        """The task's language, or both languages of its direction. A code such as pt-BR has a
+        hyphen of its own, so the direction is split where `language` begins or ends."""
+        if not self.direction:
+            return (self.language,)
+        if self.direction.endswith(f"-{self.language}"):
+            return self.direction.removesuffix(f"-{self.language}"), self.language
+        return self.language, self.direction.removeprefix(f"{self.language}-")
 
     @property
     def file_name(self) -> str:
@@ -68,17 +99,3 @@ class TaskResult(pydantic.BaseModel):
 
 def result_file(group: Group, benchmark: str, language_or_direction: str) -> str:
     return f"{group}.{benchmark}.{language_or_direction}.json"
-
-
-def score_from_totals(metric: Metric, totals: np.ndarray) -> np.ndarray:
-    """Scores from summed statistics on the last axis; other axes may count resamples."""
-    if metric != "chrf":
-        return totals[..., 0] / totals[..., 1] * (1 if metric == "bits_per_byte" else 100)
-    # sacrebleu's formula, on arrays: a bootstrap needs it thousands of times.
-    output, reference, matching = (totals[..., start::3] for start in range(3))
-    counted = (output > 0) & (reference > 0)
-    orders = np.maximum(counted.sum(axis=-1), 1)
-    precision = (counted * matching / np.maximum(output, 1)).sum(axis=-1) / orders
-    recall = (counted * matching / np.maximum(reference, 1)).sum(axis=-1) / orders
-    weighted = np.maximum(_CHRF_BETA**2 * precision + recall, np.finfo(float).tiny)
-    return 100 * (1 + _CHRF_BETA**2) * precision * recall / weighted

@@ -1,6 +1,7 @@
 """Scores a model on a config's benchmarks, task by task, keeping what is already done."""
 
 import functools
+import importlib.metadata
 import typing
 from collections.abc import Iterable
 
@@ -13,13 +14,14 @@ from parallel_lm.errors import UserError
 from parallel_lm.evaluation.bits_per_byte import score_text
 from parallel_lm.evaluation.questions import score_questions
 from parallel_lm.evaluation.results import Group, TaskResult, result_file
+from parallel_lm.evaluation.segments import SET_ASIDE, write_segments
 from parallel_lm.readers.benchmarks.items import Item
 from parallel_lm.readers.suite import BenchmarkTask, covered, suite_tasks
 from parallel_lm.runtime import cluster
 from parallel_lm.runtime.files import Path, PathLike, fingerprint, write_whole
 from parallel_lm.runtime.progress import say
 
-_SET_ASIDE = "set_aside"
+_SCORING_PACKAGES = ("parallel-lm", "jax", "sacrebleu", "py3langid")
 
 
 def not_covered(config: SuiteConfig) -> list[tuple[Group, str, str]]:
@@ -41,6 +43,7 @@ def evaluate(model: LoadedModel, config: SuiteConfig, folder: PathLike | None) -
         if cluster.on_any_host(result is None) or result is None:
             result = score_task(model, task, config.translation)
             result.fingerprint = stamp
+            result.versions = {name: importlib.metadata.version(name) for name in _SCORING_PACKAGES}
         if folder:
             cluster.on_leader(functools.partial(_store, Path(folder), result))
         results.append(result)
@@ -75,7 +78,7 @@ def score_task(
 
 
 def _fingerprint(model: LoadedModel, task: BenchmarkTask, translation: TranslationConfig) -> str:
-    """Of all that decides a result. Files may move, and the mesh may change."""
+    """A digest of all that decides a result. Files may move and the mesh may change."""
 
     def contents(items: Iterable[Item]) -> list[tuple]:
         return [(item.id, item.intro, item.context, item.choices, item.gold) for item in items]
@@ -90,7 +93,7 @@ def _fingerprint(model: LoadedModel, task: BenchmarkTask, translation: Translati
 
 
 def _aside(folder: Path, name: str, stamp: str) -> Path:
-    return folder / _SET_ASIDE / f"{stamp}.{name}"
+    return folder / SET_ASIDE / f"{stamp}.{name}"
 
 
 def _load(path: Path) -> TaskResult | None:
@@ -108,8 +111,12 @@ def _stored(folder: Path, task: BenchmarkTask, stamp: str) -> TaskResult | None:
 
 def _store(folder: Path, result: TaskResult) -> None:
     old = _load(folder / result.file_name)
-    if not old or old.fingerprint != result.fingerprint:
+    is_new = not old or old.fingerprint != result.fingerprint
+    if is_new:
         _set_aside(folder, result.file_name, old)
+    if result.group == "translation":  # First, so that no result stands beside another's text.
+        write_segments(folder, result)
+    if is_new:
         result.save(folder)
         _aside(folder, result.file_name, result.fingerprint).unlink(missing_ok=True)
 
@@ -130,6 +137,6 @@ def _set_aside_others(folder: Path, results: list[TaskResult]) -> None:
         _set_aside(folder, name, _load(folder / name))
     if others:
         say(
-            f"{len(others)} result(s) of another suite go to {folder / _SET_ASIDE}; "
+            f"{len(others)} result(s) of another suite go to {folder / SET_ASIDE}; "
             "scoring that suite again brings them back"
         )

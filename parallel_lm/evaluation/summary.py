@@ -5,13 +5,20 @@ from collections.abc import Sequence
 
 from parallel_lm.evaluation.results import TaskResult
 
-_PER_ITEM = {"item_ids", "statistics", "fingerprint", "samples"}
+_PER_ITEM = {"item_ids", "statistics", "extra_statistics", "fingerprint", "samples", "segments"}
+_NOTES = {
+    "bleu": "BLEU {:.1f}",
+    "chrf_plus_plus": "chrF++ {:.1f}",
+    "source_gain": "source gain {:z.3f}",
+    "answer_bits_per_byte": "right answer {:.3f} bits per byte",
+}
 
 
 def as_json(results: Sequence[TaskResult]) -> str:
     rows = [
         result.model_dump(exclude=_PER_ITEM, exclude_none=True)
         | {"items": len(result.item_ids), "score": result.score}
+        | result.extra_scores
         for result in results
     ]
     return json.dumps(rows, indent=1)
@@ -32,6 +39,7 @@ def _row(result: TaskResult) -> tuple[str, ...]:
         notes.append(f"floor {result.floor:.1f}")
     if result.wrong_language is not None:
         notes.append(f"wrong language {result.wrong_language:.0%}")
+    notes += [_NOTES[name].format(v) for name, v in result.extra_scores.items() if name in _NOTES]
     if result.shortened_prompts:
         notes.append(f"{result.shortened_prompts:,} prompt(s) shortened to fit")
     return (

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parallel_lm.evaluation.results import Metric, score_from_totals
+from parallel_lm.evaluation.metrics import score_from_totals
+from parallel_lm.evaluation.results import Metric
 from parallel_lm.runtime.files import derive_seed
 
 RESAMPLES = 2000

@@ -143,8 +143,8 @@ def test_the_floor_pairs_no_output_with_its_own_reference():
 
 def test_a_language_that_the_identifier_lacks_is_not_judged():
     english = "The children are playing in the garden today."
-    assert scoring.wrong_language_share([english], "mi", ["en"]) is None
-    assert scoring.wrong_language_share([english], "en", ["mi"]) == 0
+    assert scoring.wrong_language_share([english], [english], "mi", ["en"]) is None
+    assert scoring.wrong_language_share([english], [english], "en", ["mi"]) == 0
     output = Translation(english, False, False, False)
     assert [faults(["Hi."], [output], code, ["mi"]) for code in ("mi", "de")] == [
         [None],

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parallel_lm.corpus.identify import TOO_ALIKE, can_identify, identifier
+from parallel_lm.corpus.identify import can_identify, identifier, too_alike
 from parallel_lm.corpus.letters import Texts, characters_in
 from parallel_lm.languages import ENGLISH
 
@@ -134,7 +134,7 @@ def _other_language(batch: Batch) -> np.ndarray:
     model, found = identifier(), np.zeros(len(batch.kept), bool)
     for side, code in zip(batch.sides[::-1], (batch.language, ENGLISH), strict=False):
         if can_identify(code):
-            allowed = [code, TOO_ALIKE.get(code, code), *[ENGLISH] * batch.is_code_switched]
+            allowed = [*too_alike(code), *[ENGLISH] * batch.is_code_switched]
             judged = batch.kept & ~found
             scores = model.scores(list(itertools.compress(side.texts, judged)))
             found[judged] = scores.max(axis=1) - model.best_of(scores, *allowed) > LANGUAGE_MARGIN

@@ -8,14 +8,18 @@ from typing import Any
 import numpy as np
 from py3langid import langid
 
-from parallel_lm.languages import normalize
+from parallel_lm.languages import base, normalize, script
 
 _SAMPLE_CHARACTERS = 1000
 _BATCH = 2048
 # Varieties that the model tells apart, and that corpora file under one code.
 _VARIETIES = {"wuu": "zh", "yue": "zh", "arz": "ar", "ary": "ar", "pcm": "en"}
 _LISTED_AS = {"nb": "no"}  # The model's Norwegian is Bokmål.
-TOO_ALIKE = {"ms": "id", "id": "ms"}
+# The identifier often takes a sentence in one language of a group for another of that group.
+_GROUPS = (
+    "ms id jv ace", "sr hr bs", "no nn da", "xh zu", "st nso", "rw lg", "lv ltg", "ku sdh",
+    "gcf gcr ht", "es ext an", "tt ba", "mr gom", "el grc", "he hbo",
+)  # fmt: skip
 
 
 class Identifier:
@@ -68,7 +72,7 @@ class Identifier:
 
 
 def _listed(code: str) -> str:
-    return _LISTED_AS.get(code, code)
+    return _LISTED_AS.get(base(code), base(code))
 
 
 def _sample(text: str) -> bytes:
@@ -85,12 +89,27 @@ def identifier() -> Identifier:
 
 
 def can_identify(code: str) -> bool:
-    return _listed(code) in identifier().codes
+    """Whether the identifier knows the language in the script that the code states."""
+    is_usual_script = script(code) == script(base(code)) or base(code) in ("sr", "zh")
+    return is_usual_script and _listed(code) in identifier().codes
+
+
+def too_alike(code: str) -> list[str]:
+    """The identifier's languages that it cannot tell from this one, with the language itself."""
+    groups = (group.split() for group in _GROUPS)
+    return next((group for group in groups if _listed(code) in group), [_listed(code)])
 
 
 def identify(texts: Sequence[str], candidates: Sequence[str]) -> list[str]:
-    """For each text, the likeliest of those candidates that the identifier knows."""
+    """For each text, the likeliest of those candidates that the identifier knows. Of two variants
+    of one language, it is always the first."""
     model, candidates = identifier(), list(filter(can_identify, candidates))
     scores = model.scores(texts)
     best = np.argmax([model.best_of(scores, code) for code in candidates], axis=0)
     return [candidates[index] for index in best]
+
+
+def rivals(target: str, others: Sequence[str]) -> list[str]:
+    """The target, and those of the others that the identifier can tell from it."""
+    alike = too_alike(target)
+    return sorted({target, *(code for code in others if _listed(code) not in alike)})

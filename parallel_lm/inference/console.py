@@ -29,7 +29,8 @@ def translate_standard_input(
     translator = Translator(load_model(location, devices=devices), translation)
     # A translator or a branch also knows the languages of the model that it began as.
     is_whole = run.exists() and "mixture" in run.record["data"] and not run.config.train.branch_from
-    if is_whole and (new := {source, target} - {languages.ENGLISH, *run.config.languages}):
+    known = [languages.ENGLISH, *run.config.languages] if is_whole else []
+    if known and (new := [code for code in (source, target) if not languages.choose(code, known)]):
         say(f"warning: {location} was not trained on {languages.name(min(new))}")
     _translate(translator, source, target)
 

@@ -15,12 +15,14 @@ def separator(language: str) -> str:
 
 
 def split_sentences(paragraph: str, language: str) -> list[str]:
-    return [text for part in sentencex.segment(language, paragraph) if (text := part.strip())]
+    parts = sentencex.segment(languages.base(language), paragraph)
+    return [text for part in parts if (text := part.strip())]
 
 
 def halves(text: str, language: str) -> tuple[str, str]:
     """Cut near the middle: between sentences, or else clauses, words or characters."""
-    sentence_ends = list(itertools.accumulate(map(len, sentencex.segment(language, text))))
+    sentences = sentencex.segment(languages.base(language), text)
+    sentence_ends = list(itertools.accumulate(map(len, sentences)))
     clause_ends = [mark.end() for mark in re.finditer(r"[,;:]\s|[、，；]", text)]
     word_ends = [space.end() for space in re.finditer(r"\s", text)]
     middle = len(text) // 2

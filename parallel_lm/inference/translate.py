@@ -10,6 +10,7 @@ from parallel_lm.inference.decoder import Decoder
 from parallel_lm.inference.generation import Request, generate
 from parallel_lm.inference.prompts import Prompts, Shots, start_token
 from parallel_lm.inference.sentences import halves, separator
+from parallel_lm.languages import known_as
 
 
 class Translation(NamedTuple):
@@ -25,6 +26,8 @@ class Translator:
     def __init__(self, model: LoadedModel, settings: TranslationConfig) -> None:
         self._tokenizer, self._context = model.tokenizer, model.config.context
         self._decoder, self._settings = Decoder(model), settings
+        has_tags = settings.prompt == "tags"
+        self._tagged = model.run_config.languages if model.run_config and has_tags else ()
         self._stops = functools.cache(self._ends_a_line)
 
     def __call__(
@@ -36,6 +39,7 @@ class Translator:
         finished: Callable[[], None] = lambda: None,
     ) -> list[Translation]:
         """`finished` is called once for each text. A text that repeats is generated once."""
+        source, target = known_as(source, self._tagged), known_as(target, self._tagged)
         prompts = Prompts(self._tokenizer, self._settings.prompt, source, target)
         longest = prompts.longest_source(self._context, self._settings.max_tokens)
         parts = [self._parts(text.strip(), source, longest) for text in texts]

@@ -24,11 +24,13 @@ class MixtureTask(NamedTuple):
 
     @classmethod
     def named(cls, name: str) -> "MixtureTask":
-        return cls(*name.rsplit("_", 1))
+        form, language = name.rsplit("_", 1)
+        return cls(form, language.replace(".", "-"))
 
     @property
     def name(self) -> str:
-        return f"{self.form}_{self.language}"
+        """SeqIO allows no hyphen in a name, so the text of `pt-BR` is `text_pt.BR`."""
+        return f"{self.form}_{self.language.replace('-', '.')}"
 
     @property
     def kind(self) -> str:

@@ -25,7 +25,7 @@ def language_in(word: str, wanted: tuple[str, ...] = ()) -> str | None:
     if not re.fullmatch(r"(?i)[a-z]+([_-]([a-z]{2}|[a-z]{4}|\d{3})){0,2}", word):
         return None
     try:
-        code = languages.normalize(word)
+        code = languages.base(languages.normalize(word))
     except UserError:
         # CCAligned has codes of its own, such as tz_MA.
         return word[:2] if re.fullmatch(r"[a-z]{2}_[A-Z]{2}", word) else None

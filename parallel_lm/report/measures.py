@@ -27,7 +27,7 @@ class Measure(NamedTuple):
 
     @property
     def part_name(self) -> str:
-        codes = self.part.split("-")
+        codes = languages.split_direction(self.part)
         return " → ".join("X" if code == ANY_OTHER else languages.name(code) for code in codes)
 
 
@@ -39,7 +39,8 @@ def measures_of(keys: Iterable[TaskKey]) -> dict[Measure, list[TaskKey]]:
         if key.language != languages.ENGLISH:
             parts.append("")
         if key.group == "translation":
-            parts.append(key.direction.replace(key.language, ANY_OTHER))
+            codes = languages.split_direction(key.direction)
+            parts.append("-".join(ANY_OTHER if code == key.language else code for code in codes))
         for benchmark in ("", key.benchmark):
             for part in parts:
                 members[Measure(key.group, benchmark, part)].append(key)
@@ -48,7 +49,7 @@ def measures_of(keys: Iterable[TaskKey]) -> dict[Measure, list[TaskKey]]:
 
 def in_order(measures: Iterable[Measure]) -> list[Measure]:
     def place(measure: Measure) -> tuple:
-        codes = measure.part.split("-")
+        codes = languages.split_direction(measure.part)
         others = [code for code in codes if code not in (languages.ENGLISH, ANY_OTHER)]
         group = list(GROUP_NAMES).index(measure.group)
         return group, measure.benchmark, others, bool(measure.part), codes[0] != languages.ENGLISH

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from parallel_lm.corpus.identify import TOO_ALIKE, can_identify, identify
+from parallel_lm.corpus.identify import can_identify, identify, rivals
 from parallel_lm.inference.translate import Translation
 from parallel_lm.languages import ENGLISH
 
@@ -43,7 +43,7 @@ def faults(
         for index, output in enumerate(outputs)
         if not found[index] and len(output.text.encode()) >= _SHORTEST_IDENTIFIED
     ]
-    candidates = sorted({target, ENGLISH, *others} - {TOO_ALIKE.get(target)})
+    candidates = rivals(target, [ENGLISH, *others])
     languages = identify([outputs[index].text for index in judged], candidates)
     for index, language in zip(judged, languages, strict=True):
         if language != target:

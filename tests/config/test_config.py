@@ -68,7 +68,8 @@ def test_a_preset_loads_and_survives_being_stored(name):
 @pytest.mark.parametrize(
     ("code", "spellings"),
     [
-        ("zh", "zho_Hans cmn_Hans cmn_Hani zh_CN Chinese"),
+        ("zh", "zho cmn_Hani Chinese"),
+        ("zh-Hans", "zho_Hans cmn_Hans ZH-hans"),
         ("tl", "tgl_Latn fil_Latn fil tl_XX"),
         ("ms", "zsm_Latn msa"),
         ("ar", "arb_Arab AR"),

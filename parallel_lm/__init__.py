@@ -2,6 +2,10 @@
 
 import os
 
+from parallel_lm.api import load_model, load_report, run_study
+
+__all__ = ["load_model", "load_report", "run_study"]
+
 # Libraries read these as they load.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("EPATH_USE_TF", "0")  # Reach gs:// without importing TensorFlow.

@@ -1,11 +1,24 @@
 """The error that a user can mend."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class UserError(Exception):
     """A mistake in the input. The message is one line: where it is, what is wrong, and the fix."""
+
+
+@contextlib.contextmanager
+def blaming(place: str) -> Iterator[None]:
+    """Puts a place, such as an arm's name, before the message of a mistake. The innermost wins."""
+    try:
+        yield
+    except UserError as error:
+        if place and not hasattr(error, "place"):
+            error.args = (f"{place}: {error}",)
+            vars(error)["place"] = place
+        raise
 
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:

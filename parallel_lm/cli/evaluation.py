@@ -61,10 +61,10 @@ def evaluate(
     from parallel_lm.cli.model_settings import config_for, inference_config
     from parallel_lm.evaluation import single_file, summary
     from parallel_lm.runtime import cluster
-    from parallel_lm.study.runner import score_suite
+    from parallel_lm.study import single
 
     if suite:
-        results = score_suite(config_for(model, suite, overrides or ()), model, step, out)
+        results = single.evaluate(config_for(model, suite, overrides or ()), model, step, out)
     else:
         config = inference_config(model, overrides or ())
         results = single_file.score_file(

@@ -1,12 +1,25 @@
 """`demo` and `study`."""
 
+import json
 from typing import Annotated
 
 import typer
 
-from parallel_lm.cli.arguments import ConfigName, Out, Overrides
+from parallel_lm.cli.arguments import AsJson, ConfigName, Out, Overrides
+from parallel_lm.errors import UserError
 
 commands = typer.Typer()
+
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Print the steps and what is left to train; run nothing.")
+]
+Only = Annotated[str | None, typer.Option(metavar="STEP", help="Run one step and what it needs.")]
+Jobs = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N", min=1, max=1024, help="Steps to run at once; if unset, as many as fit."
+    ),
+]
 
 
 @commands.command(epilog="Example: parallel-lm demo --out runs/demo")
@@ -16,18 +29,39 @@ def demo(
     full: Annotated[
         bool, typer.Option("--full", help="Add the unpaired, discard and synthetic runs.")
     ] = False,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+    only: Only = None,
+    jobs: Jobs = None,
 ) -> None:
     """Run a small study on a generated corpus, with no download."""
     protocols = ["study.protocols=standard,split,unpaired,discard,synthetic"] if full else []
-    study("demo", out, [*protocols, *(overrides or [])])
+    study("demo", out, [*protocols, *(overrides or [])], dry_run, as_json, only, jobs)
 
 
 @commands.command(epilog="Example: parallel-lm study my.yaml --out runs/my study.seeds=0,1,2")
-def study(config: ConfigName, out: Out, overrides: Overrides = None) -> None:
-    """Prepare, train every run, evaluate and report. Skips what is done."""
+def study(
+    config: ConfigName,
+    out: Out,
+    overrides: Overrides = None,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+    only: Only = None,
+    jobs: Jobs = None,
+) -> None:
+    """Prepare, train every arm with every seed, evaluate and report. Skips what is done."""
+    if as_json and not dry_run:
+        raise UserError("--json prints a --dry-run; a finished study's data are in report.json")
     from parallel_lm.config import load_config
 
     settings = load_config(config, overrides or ())
-    from parallel_lm.study.runner import run_study
+    from parallel_lm.runtime.files import absolute
+    from parallel_lm.study import runner, status
+    from parallel_lm.study.plan import with_needs
 
-    print(run_study(settings, out) or "")
+    if not dry_run:
+        print(runner.run_study(settings, out, only, jobs) or (f"{only}: done" if only else ""))
+        return
+    plan = runner.plan_study(settings, absolute(out))
+    found = status.dry_run(with_needs(plan.steps, only or "report"), absolute(out))
+    print(json.dumps(found, indent=1) if as_json else status.describe(plan, found["steps"]))

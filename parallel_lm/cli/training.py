@@ -16,9 +16,9 @@ def train(config: ConfigName, out: Out, overrides: Overrides = None) -> None:
     from parallel_lm.config import load_config
 
     settings = load_config(config, overrides or ())
-    from parallel_lm.study.runner import train_run
+    from parallel_lm.study import single
 
-    train_run(settings, out)
+    single.train(settings, out)
     print(f"{out}: trained for {settings.steps:,} steps")
 
 

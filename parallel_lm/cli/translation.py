@@ -42,9 +42,9 @@ def posttrain(
     from parallel_lm.config import load_config
 
     settings = load_config(config, overrides or ())
-    from parallel_lm.study.synthesis import make_translator
+    from parallel_lm.study import single
 
-    print(make_translator(settings, base, out))
+    print(single.posttrain(settings, base, out))
 
 
 @commands.command(
@@ -60,6 +60,6 @@ def synthesize(
     from parallel_lm.config import load_config
 
     settings = load_config(config, overrides or ())
-    from parallel_lm.study.synthesis import make_text
+    from parallel_lm.study import single
 
-    print(make_text(settings, translator, out))
+    print(single.synthesize(settings, translator, out))

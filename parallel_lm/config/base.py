@@ -34,6 +34,13 @@ def flattened(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def differing_keys(old: dict[str, Any], new: dict[str, Any]) -> list[tuple[str, Any, Any]]:
+    """Each dotted key in which two nested settings differ, with both of its values."""
+    old, new = flattened(old), flattened(new)
+    keys = sorted(old.keys() | new.keys())
+    return [(key, old.get(key), new.get(key)) for key in keys if old.get(key) != new.get(key)]
+
+
 def as_overrides(settings: dict[str, Any]) -> str:
     """Dotted settings as one would type them after a command."""
     typed = (v if type(v) is str else json.dumps(v, ensure_ascii=False) for v in settings.values())

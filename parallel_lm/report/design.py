@@ -8,6 +8,7 @@ from parallel_lm.runtime.files import Path, read_versioned
 
 PLAN_FILE = "study.json"
 PLAN_FORMAT = ("study plan", 1)
+REPORT_FORMAT = ("report", 1)
 
 
 class PlannedRun(Section):

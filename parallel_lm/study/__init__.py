@@ -1,1 +1,1 @@
-"""The steps of a study in order, its statistics and its report."""
+"""Turns a config into a plan of steps, and runs them."""

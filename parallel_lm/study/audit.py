@@ -10,7 +10,7 @@ from parallel_lm.config import load_config
 from parallel_lm.config.components import DataConfig
 from parallel_lm.errors import UserError
 from parallel_lm.mixtures.audit import audit
-from parallel_lm.study.corpus import open_corpus
+from parallel_lm.study.single import open_corpus
 from parallel_lm.tokens.store import Store
 from parallel_lm.training.pretrain import schedule_of
 

@@ -1,163 +1,145 @@
-"""Runs a study's steps in order. Each step knows how to skip what it has already done."""
+"""Runs a study: plans it, checks it, and then runs its steps in this process or side by side."""
 
+import contextlib
+import functools
 import gc
-import itertools
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from parallel_lm.checkpoints.loading import load_model
-from parallel_lm.checkpoints.run_folder import RunFolder
+from parallel_lm import demo
 from parallel_lm.config import Config
-from parallel_lm.config.components import PrepareConfig, RunConfig, SuiteConfig
-from parallel_lm.config.loading import changed
-from parallel_lm.errors import UserError
-from parallel_lm.evaluation.checks import check_room, check_suite
-from parallel_lm.evaluation.results import TaskResult
-from parallel_lm.evaluation.suite import evaluate, not_covered
-from parallel_lm.mixtures.tasks import task_shares
-from parallel_lm.model.sharding import make_layout
-from parallel_lm.runtime import cluster
-from parallel_lm.runtime.files import Path, PathLike
+from parallel_lm.errors import UserError, blaming
+from parallel_lm.runtime.files import Path, PathLike, absolute
+from parallel_lm.runtime.lock import holding
 from parallel_lm.runtime.progress import say
-from parallel_lm.study.corpus import (
-    origin_of,
-    refuse_new_sources,
-    shared_corpus,
-    with_generated_corpus,
-)
-from parallel_lm.tokens.provenance import overlap_warnings
-from parallel_lm.tokens.store import Store
-from parallel_lm.training.pretrain import pretrain
-from parallel_lm.training.step import abstract_batch, abstract_state
+from parallel_lm.study import checks, resources, status
+from parallel_lm.study.arms import expand_arms, generated_folder
+from parallel_lm.study.history import read_history
+from parallel_lm.study.plan import Plan, with_needs
+from parallel_lm.study.planner import make_plan
+from parallel_lm.study.steps import Posttrain, Report, Step, Train
+from parallel_lm.study.workers import Worker, first_to_finish, started_workers
 
 
-def train_run(config: Config, out: PathLike) -> None:
-    """One run by itself, with its corpus inside its folder unless `corpus.stores` names one."""
+def plan_study(config: Config, study: Path) -> Plan:
+    """Reads the folder, and writes nothing."""
+    arms = expand_arms(config, study)
+    history = read_history(study, arms)
+    plan = make_plan(config, arms, study, history)
+    checks.refuse_changed_arms(arms, plan, study, history)
+    return plan
+
+
+def run_study(
+    config: Config, out: PathLike, only: str | None = None, jobs: int | None = None
+) -> str | None:
+    """Returns the report as text, if this host wrote one."""
+    study = absolute(out)
+    plan = plan_study(config, study)
+    chosen = with_needs(plan.steps, only or "report")
+    if jobs is None:
+        left = [step for step in chosen if isinstance(step, Train) and not step.has_output()]
+        jobs = resources.default_jobs([step.config for step in left])
+    slots = resources.slots(jobs) if jobs > 1 else []
+    on_first_host(lambda: _open_folder(config, study))
+    plan = plan_study(config, study)  # Another command may have added to the folder meanwhile.
+    chosen = with_needs(plan.steps, only or "report")
+    done = status.done_steps(chosen, study)
+    _announce(config, plan, len(chosen) - len(done), jobs)
+    with started_workers(slots) as workers:
+        _with_devices(workers, functools.partial(checks.check_before_preparing, plan.steps, chosen))
+        for step in (step for step in chosen if step.kind == "prepare"):
+            run_step(step, study, step.name in done)  # Here, since it uses all cores by itself.
+        _with_devices(workers, functools.partial(checks.check_before_training, chosen))
+        _run_all([step for step in chosen if step.uses_devices], study, done, workers)
+    if not isinstance(report := chosen[-1], Report):
+        return None
+    on_first_host(lambda: _save_plan(config, study))
+    return run_step(report, study, report.name in done)
+
+
+def on_first_host(work: Callable[[], Any]) -> Any:
+    """The other hosts wait for it. A machine that works alone need not load JAX for that."""
+    if not resources.is_one_of_several_hosts():
+        return work()
+    from parallel_lm.runtime import cluster
+
     cluster.join()
-    _check_devices(config)
-    if (run := RunFolder(out)).exists():
-        run.require_same(config)
-        refuse_new_sources(config, run.path / "corpus")
-    config, store = shared_corpus(config, run.path / "corpus")
-    pretrain(RunConfig.of(config), store, out, origin_of(config, store))
+    return cluster.on_leader(work)
 
 
-def run_study(config: Config, out: PathLike) -> str | None:
-    """The report as text; None on all hosts but the first."""
-    from parallel_lm.report import write_report
-    from parallel_lm.study import synthesis
+def run_step(step: Step, study: Path, is_done: bool) -> Any:
+    """Under a lock, so that several commands can share the folder. One that had to wait finds the
+    work finished, or goes on where a killed command stopped."""
+    is_trainer = isinstance(step, Train | Posttrain)
+    lock = Path(step.folder) / "lock" if is_trainer else study / "steps" / f"{step.name}.lock"
+    with blaming(step.blame), contextlib.ExitStack() as stack:
+        on_first_host(lambda: stack.enter_context(holding(lock)))
+        if not is_done and (receipt := status.receipt_of(step, study)):
+            on_first_host(lambda: receipt.unlink(missing_ok=True))
+        result = _on_devices(step.run) if step.uses_devices else on_first_host(step.run)
+        on_first_host(lambda: status.write_receipt(step, study))
+    return result
+
+
+def _on_devices(work: Callable[[], Any]) -> Any:
+    from parallel_lm.runtime import cluster
 
     cluster.join()
-    folder, arms = Path(out), _arms(config)
-    runs = {arm: RunFolder(folder / "runs" / f"{arm[0]}-seed{arm[1]}") for arm in arms}
-    _check_devices(config)
-    for arm, run in runs.items():
-        if run.exists():
-            run.require_same(_arm_config(config, *arm, run, ()))
-    if any(run.exists() for run in runs.values()):
-        refuse_new_sources(config, folder / "corpus")
-    cluster.on_leader(lambda: with_generated_corpus(config, folder / "corpus/generated"))
-    config = with_generated_corpus(config, folder / "corpus/generated")
-    check_suite(SuiteConfig.of(config))
-    say(
-        f"{config.name}: {len(runs)} run(s) of {config.model.parameters:,} parameters and "
-        f"{config.steps:,} steps each, scored on {len(config.evaluation.benchmarks)} "
-        f"benchmark(s): {', '.join(run.path.name for run in runs.values())}"
-    )
-    config, real = shared_corpus(config, folder / "corpus")
-    _check_corpus(config, real)
-    check_room(SuiteConfig.of(config), real.tokenizer, config.context)
-    if any(protocol == "synthetic" and not run.exists() for (protocol, _), run in runs.items()):
-        synthesis.check_inputs(config, real)
-    for number, ((protocol, seed), run) in enumerate(runs.items()):
-        earlier = [runs[arm] for arm in arms[:number] if arm[1] == seed]
-        run_config, store = _arm_config(config, protocol, seed, run, earlier), real
-        if protocol == "synthetic":
-            synthesis_dir = folder / "synthesis" / f"seed{seed}"
-            store = synthesis.synthetic_corpus(
-                run_config, real, runs["standard", seed].path, synthesis_dir
-            )
-        gc.collect()  # An earlier model that a cycle still holds would take room on the devices.
-        pretrain(RunConfig.of(run_config), store, run.path, origin_of(run_config, store))
-        _score(run_config, run)
-    paths, warnings = (
-        [run.path for run in runs.values()],
-        overlap_warnings(PrepareConfig.of(config), real.folders),
-    )
-    return cluster.on_leader(lambda: write_report(paths, folder, warnings))
+    gc.collect()  # An earlier model that a cycle still holds would take room on the devices.
+    return work()
 
 
-def score_suite(
-    config: Config, model: str, step: int | None, out: PathLike | None
-) -> list[TaskResult]:
-    with tempfile.TemporaryDirectory() as scratch:
-        suite = SuiteConfig.of(with_generated_corpus(config, scratch))
-        check_suite(suite)
-        for _, name, language in not_covered(suite):
-            say(f"{name}: has no {language}")
-        loaded = load_model(model, step=step, devices=config.devices)
-        if out is None and loaded.step is not None:
-            out = RunFolder(model).results_folder(loaded.step)
-        if out is None:
-            say("Results are not kept; with --out DIR they are, and a stopped suite resumes.")
-        return evaluate(loaded, suite, out)
+def _with_devices(workers: Sequence[Worker], work: Callable[[], None]) -> None:
+    """On the devices that the steps will have."""
+    if workers:
+        workers[0].start("", functools.partial(_on_devices, work))
+        workers[0].finish()
+    else:
+        _on_devices(work)
 
 
-def _arms(config: Config) -> list[tuple[str, int]]:
-    protocols = list(dict.fromkeys(config.study.protocols))
-    if config.mixture.name and len(protocols) > 1:
-        raise UserError(
-            "mixture.name fixes how pairs are shown, so a study cannot vary that; "
-            "use `train`, `eval` and `report` for each mixture, or set mixture.shares"
-        )
-    if "synthetic" in protocols:  # Its translator comes from the standard run.
-        protocols = list(dict.fromkeys(["standard", *protocols]))
-    seeds = dict.fromkeys(config.study.seeds or [config.seed])
-    return [(protocol, seed) for seed in seeds for protocol in protocols]
+def _run_all(steps: Sequence[Step], study: Path, done: set[str], workers: list[Worker]) -> None:
+    if not workers:
+        for step in steps:
+            run_step(step, study, step.name in done)
+        return
+    # Training goes first: it takes longest, and short steps fill the gaps at the end.
+    waiting, running = sorted(steps, key=lambda step: step.kind == "evaluate"), {}
+    unfinished = {step.name for step in steps}
+    while unfinished:
+        ready = [step for step in waiting if unfinished.isdisjoint(step.needs)]
+        idle = [worker for worker in workers if worker not in running]
+        for worker, step in zip(idle, ready, strict=False):
+            waiting.remove(step)
+            running[worker] = step.name
+            worker.start(step.name, functools.partial(run_step, step, study, step.name in done))
+        (worker := first_to_finish(list(running))).finish()
+        unfinished.remove(name := running.pop(worker))
+        if name not in done:
+            say(f"Finished {name}; {len(unfinished - done)} step(s) are left before the report.")
 
 
-def _arm_config(
-    config: Config, protocol: str, seed: int, run: RunFolder, earlier: Sequence[RunFolder]
-) -> Config:
-    """A run whose first stages equal an earlier run's starts from that run's checkpoint."""
-    config = changed(config, {"seed": seed, "mixture": {"protocol": protocol}})
-    if run.exists() and len(config.mixture.all_stages()) > 1:
-        own = run.config.train.model_dump(include={"branch_from", "branch_step"})
-        return changed(config, {"train": own})
-    for parent in earlier if not config.train.branch_from else ():
-        stages = zip(_stage_tasks(config)[:-1], _stage_tasks(parent.config), strict=False)
-        if same := len(list(itertools.takewhile(lambda both: both[0] == both[1], stages))):
-            step = sum(
-                stage["steps"] for stage in parent.record["data"]["mixture"]["stages"][:same]
-            )
-            branch = {"branch_from": str(parent.path), "branch_step": step}
-            return changed(config, {"train": branch}) if 0 < step < config.steps else config
-    return config
+def _open_folder(config: Config, study: Path) -> None:
+    if (study / "run.json").exists():
+        raise UserError(f"{study}: holds a single run; choose another --out for a study")
+    configs = [inputs.config for inputs in _save_plan(config, study).inputs.values()]
+    languages = tuple(sorted({code for own in configs for code in own.languages}))
+    for size in filter(None, {own.corpus.generated for own in [config, *configs]}):
+        root = generated_folder(study, size if size != config.corpus.generated else None)
+        with holding(study / "steps" / "plan.lock"):
+            demo.write_corpus(size, languages, root)
 
 
-def _stage_tasks(config: RunConfig) -> list[dict]:
-    stages = config.mixture.all_stages()
-    return [task_shares(stage.shares, config.mixture, config.languages) for stage in stages]
+def _save_plan(config: Config, study: Path) -> Plan:
+    with holding(study / "steps" / "plan.lock"):
+        (plan := plan_study(config, study)).save(study)
+    return plan
 
 
-def _check_devices(config: Config) -> None:
-    layout = make_layout(config.devices)
-    abstract_batch(config, layout)
-    abstract_state(config, layout)
-
-
-def _check_corpus(config: Config, store: Store) -> None:
-    for protocol in config.study.protocols:
-        for tasks in _stage_tasks(changed(config, {"mixture": {"protocol": protocol}})):
-            for task in tasks:
-                if (config.mixture.language_weights or {}).get(task.language, 1):
-                    store.require(task.real_kind, task.language)
-
-
-def _score(config: Config, run: RunFolder) -> None:
-    milestones = {round(fraction * config.steps) for fraction in config.checkpoints.milestones}
-    for step in sorted(milestones | {config.steps}):
-        # A branched run has no checkpoint of its parent's milestones.
-        if (run.checkpoints / str(step)).exists():
-            model = load_model(run.path, step=step, devices=config.devices)
-            evaluate(model, SuiteConfig.of(config), run.results_folder(step))
+def _announce(config: Config, plan: Plan, steps_left: int, jobs: int) -> None:
+    arms = ", ".join(arm.name for arm in plan.arms)
+    runs = sum(step.kind == "train" for step in plan.steps)
+    say(f"{config.name}: {runs} run(s) of {arms}. {steps_left} step(s) to do, {jobs} at a time.")
+    for warning in plan.warnings:
+        say(f"warning: {warning}")

@@ -28,17 +28,20 @@ def schedule_of(config: RunConfig, store: Store, run: RunFolder) -> Schedule:
         return freeze(DataConfig.of(config), store)
 
 
-def pretrain(
-    config: RunConfig, store: Store, out: PathLike, origin: dict[str, Any] | None = None
-) -> None:
+def require_trainable(config: RunConfig, store: Store, run: RunFolder) -> None:
     if store.tokenizer.vocab_size > config.model.vocab_size:
         raise UserError(
             f"model.vocab_size={config.model.vocab_size} is smaller than the corpus's tokenizer; "
             f"raise it to {store.tokenizer.vocab_size}"
         )
-    run = RunFolder(out)
     if config.train.branch_from and not run.exists():
         require_branchable(config, RunFolder(config.train.branch_from), store.tokenizer.fingerprint)
+
+
+def pretrain(
+    config: RunConfig, store: Store, out: PathLike, origin: dict[str, Any] | None = None
+) -> None:
+    require_trainable(config, store, run := RunFolder(out))
     schedule = schedule_of(config, store, run)
     if config.train.branch_step and not config.train.branch_from:
         say("warning: train.branch_step does nothing without train.branch_from")

@@ -9,7 +9,7 @@ import pytest
 from parallel_lm.config import load_config
 from parallel_lm.errors import UserError
 from parallel_lm.readers.suite import suite_tasks
-from parallel_lm.study.corpus import with_generated_corpus
+from parallel_lm.study.single import write_generated_corpus
 
 LANGUAGES = ("en", "de", "ja")
 
@@ -17,7 +17,7 @@ LANGUAGES = ("en", "de", "ja")
 @pytest.fixture(scope="module")
 def world(tmp_path_factory):
     folder = tmp_path_factory.mktemp("world")
-    with_generated_corpus(load_config("demo"), folder)
+    write_generated_corpus(load_config("demo"), folder)
     return folder
 
 
@@ -99,7 +99,7 @@ def test_pairs_are_grammatical(world, other, english, translation):
 
 
 def test_the_benchmarks_cover_every_group_and_language(world):
-    tasks = list(suite_tasks(with_generated_corpus(load_config("demo"), world)))
+    tasks = list(suite_tasks(write_generated_corpus(load_config("demo"), world)))
     assert collections.Counter(
         (task.benchmark.reported_group, len(task.items)) for task in tasks
     ) == {
@@ -116,13 +116,13 @@ def test_another_process_finds_the_files_right_and_mends_only_a_changed_one(tmp_
             path.name: (path.read_bytes(), path.stat().st_mtime_ns) for path in tmp_path.iterdir()
         }
 
-    with_generated_corpus(load_config("smoke"), tmp_path)
+    write_generated_corpus(load_config("smoke"), tmp_path)
     before = state()
     (tmp_path / "test.de.txt").write_text("changed")
     code = (
         "import sys; from parallel_lm.config import load_config; "
-        "from parallel_lm.study.corpus import with_generated_corpus; "
-        "with_generated_corpus(load_config('smoke'), sys.argv[1])"
+        "from parallel_lm.study.single import write_generated_corpus; "
+        "write_generated_corpus(load_config('smoke'), sys.argv[1])"
     )
     subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
     after = state()
@@ -132,5 +132,5 @@ def test_another_process_finds_the_files_right_and_mends_only_a_changed_one(tmp_
 
 def test_a_language_that_the_grammar_lacks_is_refused(tmp_path):
     with pytest.raises(UserError, match="has no fr; set languages to de, ja or both"):
-        with_generated_corpus(load_config("demo", ["languages=de,fr"]), tmp_path)
+        write_generated_corpus(load_config("demo", ["languages=de,fr"]), tmp_path)
     assert not list(tmp_path.iterdir())

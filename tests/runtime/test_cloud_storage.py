@@ -106,7 +106,7 @@ def check_a_live_lease_is_refused_and_a_dead_one_taken():
 
 @pytest.mark.parametrize("check", [name for name in globals() if name.startswith("check_")])
 def test_on_the_emulator(check):
-    program = f"import parallel_lm, tests.test_cloud_storage as checks; checks.{check}()"
+    program = f"import parallel_lm, tests.runtime.test_cloud_storage as checks; checks.{check}()"
     with serving([sys.executable, "-c", EMULATOR]) as beside:
         result = subprocess.run(
             [*beside, sys.executable, "-c", program],

@@ -3,7 +3,7 @@ import torch
 import transformers
 
 from parallel_lm.config import load_config
-from parallel_lm.study.corpus import open_corpus
+from parallel_lm.study.single import open_corpus
 from parallel_lm.tokens.huggingface import HuggingFaceTokenizer
 from tests.commands import run
 

@@ -9,14 +9,16 @@ import pytest
 
 from parallel_lm.checkpoints import loading
 from parallel_lm.config import load_config
+from parallel_lm.config.components import PrepareConfig, SyntheticTextConfig
 from parallel_lm.config.loading import changed
 from parallel_lm.errors import UserError
 from parallel_lm.mixtures.audit import audit
 from parallel_lm.mixtures.registry import freeze
 from parallel_lm.model.sharding import make_layout
-from parallel_lm.study.synthesis import synthetic_corpus
+from parallel_lm.study.steps import Prepare, Synthesize
 from parallel_lm.synthesis.documents import sentences_of
 from parallel_lm.synthesis.synthesize import synthesize
+from parallel_lm.tokens.store import Store
 from tests.commands import PARALLEL_LM, environment
 
 
@@ -28,9 +30,16 @@ def config(corpus):
 
 
 @pytest.fixture(scope="module")
-def both_stores(config, corpus, untrained, translator, synthesis_dir):
-    """The recipe finds its translator finished, and goes on from there."""
-    return synthetic_corpus(config, corpus[1], untrained, synthesis_dir)
+def both_stores(config, corpus, translator, synthesis_dir):
+    (real,), folder = corpus[1].folders, str(synthesis_dir / "corpus")
+    Synthesize(
+        config=SyntheticTextConfig.of(config),
+        translator=str(translator),
+        stores=(real,),
+        folder=str(synthesis_dir / "text"),
+        store=Prepare(config=PrepareConfig.of(config), folder=folder, tokenizer_from=real),
+    ).run()
+    return Store(real, folder)
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from tests.test_cloud_storage import CLIENTS, EMULATOR
+from tests.runtime.test_cloud_storage import CLIENTS, EMULATOR
 
 from tests.commands import PARALLEL_LM, environment, refusal, run
 from tests.corpus.corpora import digests, pairs_source, random_pairs, write_config

@@ -1,0 +1,202 @@
+"""Expands a config's `study` section into arms, and decides which arms are compared."""
+
+import collections
+import contextlib
+import itertools
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from parallel_lm import demo
+from parallel_lm.config import Config
+from parallel_lm.config.base import differing_keys
+from parallel_lm.config.loading import changed
+from parallel_lm.config.study import StudyConfig
+from parallel_lm.errors import UserError, suggestion
+from parallel_lm.report.design import PlannedArm, protocol_comparisons
+from parallel_lm.runtime.files import Path, fingerprint
+
+MAX_RUNS = 5000
+FIRST_CORPUS = "corpus"
+_FIXED = {
+    "seed": "list the seeds in study.seeds",
+    "study": "set it once, outside the arms",
+    "evaluation": "all arms are scored on the same benchmarks",
+}
+
+
+class Arm(NamedTuple):
+    entry: PlannedArm
+    config: Config
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+
+def seeds_of(config: Config) -> list[int]:
+    return list(dict.fromkeys(config.study.seeds or [config.seed]))
+
+
+def expand_arms(config: Config, study_folder: Path) -> list[Arm]:
+    """Every arm with its whole config."""
+    study = config.study
+    named = study.arms or ({"": {}} if study.sweep else _protocol_arms(config))
+    runs = len(named) * math.prod(map(len, study.sweep.values())) * len(seeds_of(config))
+    if runs > MAX_RUNS:
+        raise UserError(f"study: {runs:,} runs are over the limit of {MAX_RUNS:,}; sweep less")
+    base = base_of(config, study_folder)
+    arms = {}
+    for (curve, changes), (label, point) in itertools.product(named.items(), _points(study.sweep)):
+        name = "+".join(filter(None, [curve, label]))
+        if name in arms:
+            raise UserError(f"study.sweep: gives the arm {name} twice; list each value once")
+        if both := changes.keys() & point.keys():
+            raise UserError(f"arm {curve}: sets {min(both)}, which study.sweep sets too; keep one")
+        own = _apply(base, changes | point, f"arm {name}", study_folder)
+        values = own.model_dump(mode="json")
+        entry = PlannedArm(
+            name=name,
+            curve=curve if point else "",
+            point={key: _value_at(values, key) for key in point},
+            changes={key: _value_at(values, key) for key in changes | point},
+        )
+        arms[name] = Arm(entry, own)
+    return list(arms.values())
+
+
+def base_of(config: Config, study: Path) -> Config:
+    """The config that every arm starts from."""
+    return with_generated_corpus(config.replace(study=StudyConfig()), generated_folder(study))
+
+
+def outdated_keys(config: Config, earlier: Arm, study: Path, is_same_corpus: bool) -> list[str]:
+    """The keys in which an arm of an earlier command differs from what `config` would make it."""
+    base = base_of(config, study)
+    with contextlib.suppress(UserError):  # Its changes may no longer fit, which is a difference.
+        base = _apply(base, earlier.entry.changes, earlier.name, study)
+    sections = {"languages", "mixture", "model", "train", "translation"}
+    sections |= set() if is_same_corpus else {"corpus"}
+    then, now = (own.model_dump(mode="json", include=sections) for own in (earlier.config, base))
+    return [key for key, _, _ in differing_keys(then, now) if key != "translation.batch"]
+
+
+def with_generated_corpus(config: Config, root: Path) -> Config:
+    """Names the files of a generated corpus as sources and benchmarks like any others."""
+    if not config.corpus.generated:
+        return config
+    corpus, benchmarks = demo.corpus_settings(root, config.languages), demo.benchmark_settings(root)
+    return changed(config, {"corpus": corpus, "evaluation": {"benchmarks": benchmarks}})
+
+
+def _protocol_arms(config: Config) -> dict[str, dict[str, Any]]:
+    protocols = list(dict.fromkeys(config.study.protocols))
+    if config.mixture.name and len(protocols) > 1:
+        raise UserError(
+            "mixture.name fixes how pairs are shown, so study.protocols cannot vary that; "
+            "give each mixture an entry in study.arms, or set mixture.shares"
+        )
+    if "synthetic" in protocols:  # Its translator comes from the standard run.
+        protocols = ["standard", *protocols]
+    return {protocol: {"mixture.protocol": protocol} for protocol in protocols}
+
+
+def _points(sweep: Mapping[str, Sequence[Any]]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each combination of values, with a label such as `parallel=0.2+tokens=1M`."""
+    endings = collections.Counter(key.rpartition(".")[2] for key in sweep)
+    names = [key if endings[last := key.rpartition(".")[2]] > 1 else last for key in sweep]
+    for values in itertools.product(*sweep.values()):
+        parts = (f"{_slug(name)}={_slug(value)}" for name, value in zip(names, values, strict=True))
+        yield "+".join(parts), dict(zip(sweep, values, strict=True))
+
+
+def _slug(value: Any) -> str:
+    """Short, and safe in a folder's name. Two values never get the same one."""
+    text = "null" if value is None else str(value)
+    if re.fullmatch(r"[\w.-]{1,40}", text):
+        return text
+    words = "_".join(re.findall(r"[\w.-]+", text))
+    return f"{words[-24:]}-{fingerprint(text)[:6]}"
+
+
+def _apply(base: Config, changes: dict[str, Any], place: str, study: Path) -> Config:
+    for key in changes:
+        if (section := key.partition(".")[0]) in _FIXED:
+            raise UserError(f"{place}: may not change {key}; {_FIXED[section]}")
+    config = changed(base, changes, place)
+    size = config.corpus.generated
+    if (size, config.languages) != (base.corpus.generated, base.languages):
+        # The generated sources follow from these two, and the arm's changes come on top of them.
+        generated = demo.corpus_settings(study, base.languages)["sources"]
+        sources = dict.fromkeys(generated if base.corpus.generated else ())
+        if size:
+            root = generated_folder(study, size if size != base.corpus.generated else None)
+            sources |= demo.corpus_settings(root, config.languages)["sources"]
+        base = changed(base, {f"corpus.sources.{name}": value for name, value in sources.items()})
+        config = changed(base, changes, place)
+    _require_effect(base, config, changes, place)
+    return config
+
+
+def generated_folder(study: Path, other_size: str | None = None) -> Path:
+    """Where the config's generated corpus is written, or another one that an arm asks for."""
+    return study / FIRST_CORPUS / "-".join(filter(None, ["generated", other_size]))
+
+
+def _require_effect(base: Config, config: Config, changes: dict[str, Any], place: str) -> None:
+    """A change that is silently ignored would look like a change that makes no difference."""
+    for key, value in changes.items():
+        section, _, name = key.rpartition(".")
+        if section == "corpus.sources" and value is None and name not in base.corpus.sources:
+            fix = suggestion(name, base.corpus.sources)
+            raise UserError(f"{place}: there is no source {name!r} to leave out; {fix}")
+        if config.corpus.stores and key.startswith("corpus.") and key != "corpus.stores":
+            raise UserError(
+                f"{place}: {key} cannot change corpus.stores, which are already prepared; "
+                "give this arm other stores, or `corpus.stores: []` to prepare its sources"
+            )
+        if config.mixture.name and key == "mixture.protocol" and value != base.mixture.protocol:
+            raise UserError(f"{place}: {key} has no effect beside mixture.name; set mixture.shares")
+
+
+def _value_at(values: Any, key: str) -> Any:
+    """A setting as the config understood it, so that `1M` is a number. None if it is absent."""
+    for part in key.split("."):
+        items = dict(enumerate(values)) if isinstance(values, list) else values
+        values = {str(name): item for name, item in (items or {}).items()}.get(part)
+    return values
+
+
+def comparisons_of(
+    study: StudyConfig, arms: Sequence[PlannedArm], default_baseline: str
+) -> list[tuple[str, str]]:
+    """In a sweep, the name of an entry of `study.arms` stands for its arm at each point."""
+    names = [arm.name for arm in arms]
+    if study.compare:
+        pairs = [pair for both in study.compare for pair in _matched(*both, arms, "study.compare")]
+        if same := [first for first, second in study.compare if first == second]:
+            raise UserError(f"study.compare: {same[0]} is compared with itself; name two arms")
+    elif not (study.baseline or study.arms or study.sweep):
+        pairs = [(names[first], names[second]) for first, second in protocol_comparisons(names)]
+    else:
+        baseline = study.baseline or default_baseline
+        pairs = [p for name in names for p in _matched(name, baseline, arms, "study.baseline")]
+    return list(dict.fromkeys(pair for pair in pairs if pair[0] != pair[1]))
+
+
+def _matched(
+    first: str, second: str, arms: Sequence[PlannedArm], key: str
+) -> list[tuple[str, str]]:
+    def named(name: str) -> list[PlannedArm]:
+        found = [arm for arm in arms if arm.name == name] or [a for a in arms if a.curve == name]
+        if not found or not name:
+            known = [*(arm.name for arm in arms), *(arm.curve for arm in arms if arm.curve)]
+            raise UserError(f"{key}: no arm is named {name!r}; {suggestion(name, known)}")
+        return found
+
+    return [
+        (ours.name, theirs.name)
+        for ours, theirs in itertools.product(named(first), named(second))
+        if theirs.name == second or ours.point == theirs.point
+    ]

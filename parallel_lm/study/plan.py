@@ -1,0 +1,83 @@
+"""A study's plan, and study.json, which keeps it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from parallel_lm.config import Config
+from parallel_lm.config.base import Section
+from parallel_lm.errors import UserError, suggestion
+from parallel_lm.report.design import PLAN_FILE, PLAN_FORMAT, Design
+from parallel_lm.runtime.files import Path, fingerprint, read_versioned, write_versioned
+from parallel_lm.study.steps import Step
+
+_ROOT = "{study}"
+
+
+class ArmInputs(Section):
+    config: Config
+    """With the arm's changes applied. Its seed is that of no run in particular."""
+    corpus: str
+    """The folder of its token store, relative to the study's."""
+    is_late: bool = False
+    """Whether the shared tokenizer was learnt before this arm's sources were added."""
+
+
+class Plan(Design):
+    baseline: str = ""
+    """The arm that the others are compared with if the config names none."""
+    inputs: dict[str, ArmInputs] = {}
+    """By arm, in the order in which the arms were added."""
+    steps: tuple[Step, ...] = ()
+    """Each comes after the steps that it needs."""
+
+    def save(self, study: Path) -> None:
+        content = self.model_dump(mode="json", exclude={"steps"})
+        content["steps"] = [
+            {"name": step.name, "kind": step.kind, "id": step_id(step, study)}
+            | {"needs": list(step.needs), "folder": step.folder, "settings": step.settings()}
+            for step in self.steps
+        ]
+        write_versioned(study / PLAN_FILE, *PLAN_FORMAT, _moved(content, str(study), _ROOT))
+
+    @classmethod
+    def read(cls, study: Path) -> "Plan":
+        """Without its steps, which are planned anew by every command."""
+        content = read_versioned(study / PLAN_FILE, *PLAN_FORMAT)
+        del content["steps"]
+        return cls(**_moved(content, _ROOT, str(study)))
+
+
+def run_folder(arm: str, seed: int) -> str:
+    return f"runs/{arm}-seed{seed}"
+
+
+def step_id(step: Step, study: Path) -> str:
+    """A step's identity in a form that stays the same when the study's folder is moved."""
+    return fingerprint(step.kind, _moved(step.settings(), str(study), _ROOT))
+
+
+def _moved(value: Any, old: str, new: str) -> Any:
+    """Rewrites every path under the folder `old`."""
+    if isinstance(value, dict):
+        return {key: _moved(item, old, new) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_moved(item, old, new) for item in value]
+    is_inside = isinstance(value, str) and f"{value}/".startswith(f"{old}/")
+    return new + value.removeprefix(old) if is_inside else value
+
+
+def with_needs(steps: Iterable[Step], name: str) -> list[Step]:
+    """One step and all that it needs, in an order in which they can run."""
+    by_name = {step.name: step for step in steps}
+    if name not in by_name:
+        raise UserError(f"--only {name}: the plan has no such step; {suggestion(name, by_name)}")
+    ordered: dict[str, Step] = {}
+
+    def visit(step: Step) -> None:
+        if step.name not in ordered:
+            for need in step.needs:
+                visit(by_name[need])
+            ordered[step.name] = step
+
+    visit(by_name[name])
+    return sorted(ordered.values(), key=lambda step: step.kind != "prepare")

@@ -1,0 +1,116 @@
+"""How many steps this machine can run at once, and which cores or GPUs each of them gets."""
+
+import importlib.util
+import os
+import pathlib
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import psutil
+
+from parallel_lm.config.components import RunConfig
+from parallel_lm.errors import UserError
+
+_PROCESS_BYTES = 1.5 * 2**30  # JAX, TensorFlow and the compiler.
+
+
+class Slot(NamedTuple):
+    """One worker's part of the machine."""
+
+    cores: list[int]
+    variables: dict[str, str]
+
+
+def is_one_of_several_hosts() -> bool:
+    jax = sys.modules.get("jax")
+    return bool(
+        os.environ.get("PARALLEL_LM_COORDINATOR")
+        or os.environ.get("PARALLEL_LM_CLUSTER") == "auto"
+        or (jax and jax.distributed.is_initialized())
+    )
+
+
+def default_jobs(runs: Sequence[RunConfig]) -> int:
+    """For the runs that are still to train."""
+    if len(runs) < 2 or _needs_whole_machine():
+        return 1
+    largest = max(map(_training_bytes, runs))
+    if not (gpus := _gpus()):
+        fitting = int(_free_memory() / (_PROCESS_BYTES + largest))
+        return max(1, min(len(runs), len(_cores()), fitting))
+    # One GPU each or all for one run, so that a run's mesh does not depend on how many are left.
+    is_sharded = any(run.devices.tensor > 1 or (run.devices.data or 1) > 1 for run in runs)
+    return 1 if is_sharded or largest > min(gpus.values()) / 2 else len(gpus)
+
+
+def slots(jobs: int) -> list[Slot]:
+    cores, gpus = _cores(), list(_gpus())
+    if _needs_whole_machine():
+        raise UserError("--jobs: on a TPU or on several hosts one step uses all devices; drop it")
+    if 0 < len(gpus) < jobs:
+        raise UserError(
+            f"--jobs {jobs}: there are only {len(gpus)} GPU(s), and a step needs its own"
+        )
+    # XLA splits a sum over its threads, so their number decides the last bits of the weights.
+    # Each worker therefore has as many threads as a command that runs alone, on fewer cores.
+    threads = {"PJRT_NPROC": os.environ.get("PJRT_NPROC", str(len(cores)))}
+    return [
+        Slot(
+            _part(cores, job, jobs) if jobs <= len(cores) else [cores[job % len(cores)]],
+            threads | ({"CUDA_VISIBLE_DEVICES": ",".join(_part(gpus, job, jobs))} if gpus else {}),
+        )
+        for job in range(jobs)
+    ]
+
+
+def _part(items: list, job: int, jobs: int) -> list:
+    size = len(items) // jobs
+    return items[job * size : (job + 1) * size]
+
+
+def _cores() -> list[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+def _is_held_to_cpu() -> bool:
+    return os.environ.get("JAX_PLATFORMS") == "cpu"
+
+
+def _needs_whole_machine() -> bool:
+    chips = (any(pathlib.Path("/dev").glob(chip)) for chip in ("accel[0-9]*", "vfio/[0-9]*"))
+    has_tpu = not _is_held_to_cpu() and bool(importlib.util.find_spec("libtpu")) and any(chips)
+    return has_tpu or is_one_of_several_hosts()
+
+
+def _gpus() -> dict[str, int]:
+    """The bytes of each GPU that JAX would use. Asking JAX would claim their memory."""
+    if _is_held_to_cpu() or not (
+        importlib.util.find_spec("jax_plugins") and shutil.which("nvidia-smi")
+    ):
+        return {}
+    query = ["nvidia-smi", "--query-gpu=uuid,memory.total", "--format=csv,noheader,nounits"]
+    lines = subprocess.run(query, capture_output=True, text=True).stdout.splitlines()
+    rows = (line.partition(", ") for line in lines)
+    found = {name: int(size) * 2**20 for name, _, size in rows if size.isdigit()}
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is None or not found:
+        return found
+    return {name: min(found.values()) for name in visible.split(",") if name not in ("", "-1")}
+
+
+def _free_memory() -> int:
+    limit = pathlib.Path("/sys/fs/cgroup/memory.max")  # A container's; "max" if it has none.
+    allowed = limit.read_text().strip() if limit.exists() else ""
+    free = psutil.virtual_memory().available
+    return min(free, int(allowed)) if allowed.isdigit() else free
+
+
+def _training_bytes(run: RunConfig) -> int:
+    """A generous guess: five float32 copies of the weights, and one microbatch's activations."""
+    model, tokens = run.model, run.tokens_per_step // run.devices.microbatches
+    per_layer = 12 * model.width + 4 * model.mlp_width + 2 * model.heads * model.context
+    return 4 * (5 * model.parameters + tokens * (model.layers * per_layer + 2 * model.vocab_size))

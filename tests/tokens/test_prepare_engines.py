@@ -4,11 +4,11 @@ import subprocess
 import sys
 
 import pytest
-from tests.runtime.test_cloud_storage import CLIENTS, EMULATOR
 
 from tests.commands import PARALLEL_LM, environment, refusal, run
 from tests.corpus.corpora import digests, pairs_source, random_pairs, write_config
 from tests.launch.loopback import ISOLATED, needs_namespace, serving
+from tests.runtime.test_cloud_storage import CLIENTS, EMULATOR
 
 needs_beam = pytest.mark.skipif(not importlib.util.find_spec("apache_beam"), reason="needs Beam")
 # The command line, killed just before the nth file that matches a pattern would be whole.

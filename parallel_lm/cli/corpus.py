@@ -20,8 +20,18 @@ def peek(
         str, typer.Option(metavar="en,de", help="The languages, if the names do not give them.")
     ] = "",
     columns: Annotated[
-        str, typer.Option(metavar="skip,en,de", help="What each tab-separated column holds.")
+        str,
+        typer.Option(
+            metavar="ROLES",
+            help="What each column, field or file holds: skip,en,de or en=original,de=translated.",
+        ),
     ] = "",
+    paragraphs: Annotated[
+        bool, typer.Option("--paragraphs", help="A blank line ends each document of a text file.")
+    ] = False,
+    unescape: Annotated[
+        bool | None, typer.Option(help="Whether backslash escapes stand for line breaks and tabs.")
+    ] = None,
     limit: Annotated[
         int | None, typer.Option(metavar="N", min=0, help="Stop after this many records.")
     ] = None,
@@ -33,7 +43,10 @@ def peek(
 
     from parallel_lm.readers import formats
 
-    for record in itertools.islice(formats.peek(files, langs, columns), limit):
+    records = formats.peek(
+        files, languages=langs, columns=columns, paragraphs=paragraphs, unescape=unescape
+    )
+    for record in itertools.islice(records, limit):
         line = json.dumps(record, ensure_ascii=False).translate(_CONTROLS)
         sys.stdout.buffer.write(f"{line}\n".encode())
 

@@ -33,6 +33,10 @@ def evaluate(
     task: Annotated[str | None, _option("NAME", "Score one benchmark, such as hellaswag.")] = None,
     data: Annotated[str | None, _option("FILE", "The task's items.")] = None,
     lang: Annotated[str | None, _option("CODE", "Their language; English if unset.")] = None,
+    columns: Annotated[
+        str | None,
+        _option("ROLES", "Which fields hold what, as in prompt=q,choices=a+b,label=gold."),
+    ] = None,
     shots: Annotated[int | None, _option("N", "Solved examples before each item.")] = None,
     shots_from: Annotated[
         str | None, _option("FILE", "The pool of shots; if unset, they are held out of --data.")
@@ -47,7 +51,7 @@ def evaluate(
 ) -> None:
     """Score a model on a config's benchmarks, or on one file. A suite resumes by task."""
     flags = {"task": task, "data": data, "languages": lang, "shots": shots}
-    flags |= {"shots_from": shots_from, "seed": seed, "limit": limit}
+    flags |= {"shots_from": shots_from, "seed": seed, "limit": limit, "columns": columns}
     given = {name: value for name, value in flags.items() if value is not None}
     if suite and (given or samples):
         raise UserError(

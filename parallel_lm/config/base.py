@@ -25,6 +25,11 @@ class Section(pydantic.BaseModel):
         return self.model_copy(update=fields)
 
 
+def added_later(default: Any) -> Any:
+    """A field that dumps leave out while it has its default, so that fingerprints stay."""
+    return pydantic.Field(default, exclude_if=lambda value: value == default)
+
+
 def flattened(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings, by their dotted keys."""
     flat: dict[str, Any] = {}
@@ -47,9 +52,9 @@ def as_overrides(settings: dict[str, Any]) -> str:
     return " ".join(f"{key}={value}" for key, value in zip(settings, typed, strict=True))
 
 
-def _language(spelling: str) -> str:
+def _variant(spelling: str) -> str:
     try:
-        return languages.normalize(spelling)
+        return languages.parse(spelling)
     except UserError as error:
         raise ValueError(str(error)) from None
 
@@ -75,7 +80,9 @@ def _count(value: Any) -> Any:
         raise ValueError(f"{value!r} is not a count; write 12000000 or 12M") from None
 
 
-Language = Annotated[str, pydantic.AfterValidator(_language)]
+Variant = Annotated[str, pydantic.AfterValidator(_variant)]
+"""A language as files have it, with any region. A run knows it as a `Language`."""
+Language = Annotated[Variant, pydantic.AfterValidator(languages.normalize)]
 CommaSeparated = pydantic.BeforeValidator(_comma_separated)
 AnyCase = pydantic.BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 Location = Annotated[str, pydantic.AfterValidator(expand_home)]

@@ -1,7 +1,7 @@
 """Where text comes from, and how it is cleaned and tokenized."""
 
 import typing
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
@@ -11,49 +11,90 @@ from parallel_lm.config.base import (
     CommaSeparated,
     Count,
     Fraction,
-    Language,
     Location,
     Paths,
     Section,
+    Variant,
+    added_later,
 )
+from parallel_lm.config.columns import SKIP, Columns, roles_and_places
 from parallel_lm.errors import UserError
 
-ROLES = ("text", "score", "skip")
+ROLES = (
+    "text", "language", "source", "target", "source_language", "target_language", "language_pair",
+    "score", SKIP,
+)  # fmt: skip
+"""What a column, field or file may hold, besides the text of one language."""
+_FORMS = [
+    {"text"},
+    {"text", "language"},
+    {"source", "target"},
+    {"source", "target", "language_pair"},
+    {"source", "target", "source_language", "target_language"},
+]
 Filter = Literal[
     "score", "length", "junk", "code", "ratio", "copy", "numbers", "language", "benchmark",
     "duplicate",
 ]  # fmt: skip
 
 
-def _column(name: str) -> str:
+def _column(entry: str) -> str:
+    role, equals, place = (part.strip() for part in entry.partition("="))
     try:
-        return name.lower() if name.lower() in ROLES else languages.normalize(name)
+        return (role.lower() if role.lower() in ROLES else languages.parse(role)) + equals + place
     except UserError:
-        raise ValueError(f"{name!r} is neither a language nor one of {', '.join(ROLES)}") from None
+        order = "; write the role first, as in en=original" * bool(equals)
+        raise ValueError(
+            f"{role!r} is neither a language nor one of {', '.join(ROLES)}{order}"
+        ) from None
 
 
 class Source(Section):
     files: Paths
     """Files or globs, local or on gs://, or `tfds:NAME` for a prepared TensorFlow dataset."""
-    languages: Annotated[tuple[Language, ...], CommaSeparated] = ()
-    """One language for documents, two for pairs; taken from the file's name if unset."""
+    languages: Annotated[tuple[Variant, ...], CommaSeparated] = ()
+    """One language for documents, or two or more for pairs. If unset, the files or their names
+    give them."""
     origin: Annotated[Literal["real", "translated", "code_switched", "synthetic"], AnyCase] = "real"
     """What `synthesize` wrote: `translated` or `code_switched` documents, or `synthetic` pairs."""
-    columns: Annotated[
-        tuple[Annotated[str, pydantic.AfterValidator(_column)], ...], CommaSeparated
-    ] = ()
-    """Each column of a tab-separated file: a language, `text`, `score` or `skip`."""
+    columns: Columns = ()
+    """What each column, field or line-aligned file holds: roles in order, as in `skip,en,de`, or
+    with their places, as in `en=original,de=translated`. corpus.md lists the roles."""
     min_score: float | None = None
     """The lowest alignment score to keep; if unset, 1.04 for CCMatrix, WikiMatrix and CCAligned."""
+    paragraphs: bool = added_later(False)
+    """If true, a blank line ends each document of a text file. Otherwise each line is one."""
+    unescape: bool | None = added_later(None)
+    """Whether backslash escapes in the text stand for line breaks, tabs and backslashes. If unset,
+    they do only in files that are named as MADLAD-400's are."""
 
-    @pydantic.field_validator("languages", "columns")
+    @classmethod
+    def checked(cls, **settings: Any) -> Self:
+        """A source from flags, whose mistakes are raised as one line."""
+        try:
+            return cls.model_validate(settings)
+        except pydantic.ValidationError as error:
+            raise UserError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+
+    @pydantic.field_validator("languages")
     @classmethod
     def _each_once(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        if twice := [name for name in names if name != "skip" and names.count(name) > 1]:
+        if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"{twice[0]} is named twice; name it once")
-        if names and set(names) <= {"score", "skip"}:
-            raise ValueError("no column holds text; name a language")
         return names
+
+    @pydantic.field_validator("columns")
+    @classmethod
+    def _one_reading(cls, entries: tuple[str, ...]) -> tuple[str, ...]:
+        entries = tuple(map(_column, entries))
+        roles = set(cls._each_once(tuple(role for role, _ in roles_and_places(entries))))
+        forms = [roles.difference(ROLES)] if roles.difference(ROLES) else _FORMS
+        if entries and roles - {"score"} not in forms:
+            raise ValueError(
+                "name the columns of some languages, or `text`, or `source` and `target`; "
+                "`language` goes with `text`, and `source_language` with `target_language`"
+            )
+        return entries
 
 
 class CleaningConfig(Section):

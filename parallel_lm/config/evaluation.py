@@ -5,7 +5,8 @@ from typing import Annotated, Literal, Self
 import pydantic
 from pydantic import NonNegativeInt, PositiveInt
 
-from parallel_lm.config.base import AnyCase, CommaSeparated, Language, Section
+from parallel_lm.config.base import AnyCase, CommaSeparated, Section, Variant, added_later
+from parallel_lm.config.columns import Columns
 
 LANGUAGE_FIELD = "{lang}"
 
@@ -34,7 +35,10 @@ class Benchmark(Section):
     them English. Otherwise the group follows from the task."""
     data: str
     """The scored split: a file, a glob, `hub:OWNER/NAME/CONFIG:SPLIT` or `tfds:NAME:SPLIT`.
-    `{lang}` stands for a language's short code or its FLORES code."""
+    `{lang}` stands for any code of a language, such as `de`, `deu_Latn` or `de_DE`."""
+    columns: Columns = added_later(())
+    """Which columns or fields of `data` and `shots_from` hold what, such as
+    `prompt=question,choices=a+b+c,label=gold`. evaluation.md lists each task's roles."""
     shots: NonNegativeInt = 0
     """Solved examples before each item."""
     shots_from: str | None = None
@@ -44,9 +48,10 @@ class Benchmark(Section):
     metric: Annotated[Literal["acc", "acc_norm"] | None, AnyCase] = None
     """`acc_norm` divides a choice's log-probability by its length. If unset, `acc` for `xnli` and
     `xstorycloze`, and `acc_norm` for other questions."""
-    languages: Annotated[tuple[Language, ...], CommaSeparated] = ()
+    languages: Annotated[tuple[Variant, ...], CommaSeparated] = ()
     """The languages that `data` has, English included; if unset, all that the task is published
-    in. Those of the run, and English, are scored."""
+    in. Those of the run, and English, are scored. A variant such as `zh-Hans` says which files
+    to read for a run's `zh`."""
     limit: PositiveInt | None = None
     """Score only this many items of each language, from the start."""
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 
 from parallel_lm.corpus import duplicates
@@ -17,10 +18,11 @@ from parallel_lm.corpus.identify import identifier
 from parallel_lm.corpus.letters import Texts
 from parallel_lm.corpus.overlap import load_index
 from parallel_lm.corpus.reading import RECORD_OVERHEAD
-from parallel_lm.corpus.shuffle import read_table, write_run
-from parallel_lm.corpus.statistics import CleaningStatistics
+from parallel_lm.corpus.shuffle import Run, read_table, write_run
+from parallel_lm.corpus.statistics import MENDED, CleaningStatistics
 from parallel_lm.errors import UserError
 from parallel_lm.languages import ENGLISH
+from parallel_lm.readers.markup import MAY_HAVE_MARKUP, without_markup
 from parallel_lm.readers.records import UNKNOWN
 from parallel_lm.runtime.files import derive_seed
 
@@ -54,6 +56,10 @@ class Rules:
     filters: tuple[str, ...]
     benchmark_index: str
 
+    def __repr__(self) -> str:
+        """Cached results are named by this, so it leaves out the store's place."""
+        return f"Rules{self.languages, self.filters, self.benchmark_index.rpartition('/')[2]}"
+
     @property
     def streams(self) -> list[Stream]:
         return [Stream(code, kind) for code in (ENGLISH, *self.languages) for kind in KINDS]
@@ -61,6 +67,7 @@ class Rules:
 
 @dataclasses.dataclass(frozen=True)
 class Clean:
+    folder: str = dataclasses.field(repr=False)
     chunk: str
     digest: str
     file: str
@@ -68,12 +75,15 @@ class Clean:
     origin: str
     min_score: float | None
     rules: Rules
+    usual_ratios: tuple[tuple[str, float], ...]
 
     def run(self, stem: str) -> dict[str, Any]:
         statistics, sizes = CleaningStatistics(), collections.Counter[int]()
         records, claims = [RECORDS.empty_table()], [duplicates.CLAIMS.empty_table()]
         streams = self.rules.streams
-        for stream, table in self._batches(read_table(self.chunk)):
+        for stream, table in self._batches(read_table(f"{self.folder}/{self.chunk}")):
+            if "code" in self.rules.filters and stream.kind == "pairs":
+                table = self._mended(table, stream, statistics)
             names = ["english", "text"] if table["english"][0].is_valid else ["text"]
             sides = [Texts(table[name].to_pylist()) for name in names]
             kept = np.ones(len(table), bool)
@@ -99,8 +109,8 @@ class Clean:
         claimed = duplicates.distinct(pa.concat_tables(claims))
         table = self._without_repeats(pa.concat_tables(records), statistics)
         return {
-            "records": write_run(f"{stem}.records.parquet", table),
-            "claims": write_run(f"{stem}.claims.parquet", claimed),
+            "records": _by_name(write_run(f"{stem}.records.parquet", table)),
+            "claims": _by_name(write_run(f"{stem}.claims.parquet", claimed)),
             "claim_count": len(claimed),
             "sizes": list(sizes.items()),
             "account": statistics.rows(),
@@ -118,6 +128,21 @@ class Clean:
                 rows = max(1, len(part) * _BATCH_CHARACTERS // part["text"].nbytes)
                 yield from ((stream, part.slice(n, rows)) for n in range(0, len(part), rows))
 
+    def _mended(self, table: pa.Table, stream: Stream, statistics: CleaningStatistics) -> pa.Table:
+        """The pairs without HTML tags and entities."""
+        names = ("english", "text")
+        suspects = (pc.match_substring_regex(table[name], MAY_HAVE_MARKUP) for name in names)
+        if not len(rows := np.flatnonzero(pc.or_(*suspects).to_numpy())):
+            return table
+        columns = table.to_pydict()
+        for row in rows.tolist():
+            written = [columns[name][row] for name in names]
+            if (plain := list(map(without_markup, written))) != written:
+                place = f"{self.file}:{columns['line'][row]}"
+                statistics.add(self.source, stream.label, MENDED, *written, place=place)
+                columns["english"][row], columns["text"][row] = plain
+        return pa.table(columns, table.schema)
+
     def _kind(self, is_pair: bool) -> str:
         if self.origin == "real":
             return "pairs" if is_pair else "text"
@@ -134,7 +159,8 @@ class Clean:
         """What each filter drops, in order. The caller updates `kept` in between."""
         yield "empty", np.any([side.lengths == 0 for side in sides], axis=0)
         yield "other_language", np.full(len(table), stream not in self.rules.streams)
-        batch = Batch(sides, stream.language, kept, self.origin == "code_switched")
+        ratio = dict(self.usual_ratios).get(stream.language, 1.0)
+        batch = Batch(sides, stream.language, kept, self.origin == "code_switched", ratio)
         for name in self.rules.filters:
             if not kept.any():
                 return
@@ -167,3 +193,8 @@ class Clean:
             label = streams[row["key"] >> HASH_BITS].label
             statistics.add(self.source, label, "duplicate", row["english"], row["text"])
         return table.filter(is_first)
+
+
+def _by_name(runs: list[Run]) -> list[Run]:
+    """Without their folder, so that the store can be moved."""
+    return [run._replace(path=run.path.rpartition("/")[2]) for run in runs]

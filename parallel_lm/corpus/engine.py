@@ -9,7 +9,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from parallel_lm.config.corpus import CorpusConfig
 from parallel_lm.errors import UserError
@@ -27,6 +27,7 @@ class CorpusJob(Protocol):
         """Writes files whose paths begin with `stem`, and returns a JSON value."""
 
 
+Job = TypeVar("Job", bound=CorpusJob)
 Assignment = tuple[CorpusJob, str]
 """A job, and the start of the paths that it writes."""
 Runner = Callable[[list[Assignment]], Iterator[object]]
@@ -38,15 +39,26 @@ def run_job(assignment: Assignment) -> None:
     write_whole(f"{stem}.json", json.dumps(job.run(stem)))
 
 
+def _name(job: CorpusJob) -> str:
+    return fingerprint(repr(job))
+
+
+def unfinished(jobs: Sequence[Job], folder: Path) -> dict[str, Job]:
+    """The jobs that have no result in the folder, by the names that their results will have."""
+    done = {path.stem for path in folder.glob("*.json")}
+    return {name: job for job in jobs if (name := _name(job)) not in done}
+
+
 class Engine:
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
 
-    def run(self, label: str, jobs: Sequence[CorpusJob], folder: Path) -> Iterator[Any]:
-        """Each job's result. Those that `folder` already holds are not computed again."""
-        names = [fingerprint(repr(job)) for job in jobs]
-        done = {path.stem for path in folder.glob("*.json")}
-        left = {name: job for name, job in zip(names, jobs, strict=True) if name not in done}
+    def run(
+        self, label: str, jobs: Sequence[CorpusJob], folder: Path, anew: bool = False
+    ) -> Iterator[Any]:
+        """Each job's result. Those that `folder` holds are not computed again, unless `anew`."""
+        names = list(map(_name, jobs))
+        left = dict(zip(names, jobs, strict=True)) if anew else unfinished(jobs, folder)
         if left:
             with progress(label, len(jobs), len(jobs) - len(left)) as advance:
                 for _ in self._runner([(job, str(folder / name)) for name, job in left.items()]):

@@ -1,6 +1,6 @@
 """Filters that judge each document or pair on its own. Each gives a mask of what to drop.
 
-Lengths are in letters as `Letters` counts them, so one threshold serves every script.
+Lengths are in letters as `Letters` counts them: a character of a dense script counts as several.
 """
 
 import functools
@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parallel_lm.corpus.identify import can_identify, identifier, too_alike
+from parallel_lm.corpus.identify import can_identify, identifier, too_alike, unknown_script
 from parallel_lm.corpus.letters import Texts, characters_in
+from parallel_lm.corpus.numbers import unexplained_digits
 from parallel_lm.languages import ENGLISH
 
 SHORTEST_SIDE, SHORTEST_DOCUMENT = 2, 10
@@ -39,6 +40,8 @@ class Batch(NamedTuple):
     kept: np.ndarray
     """What earlier filters have left. A costly filter judges only that."""
     is_code_switched: bool = False
+    usual_ratio: float = 1.0
+    """The letters of the other side over those of the English, in most pairs of this source."""
 
 
 def _on_any_side(judge: Callable[[Texts], np.ndarray]) -> Callable[[Batch], np.ndarray]:
@@ -52,7 +55,7 @@ def _too_short(batch: Batch) -> np.ndarray:
 
 def _junk(texts: Texts) -> np.ndarray:
     damage = texts.count(_DAMAGE) + sum(texts.count_pairs(*pair) for pair in _MOJIBAKE)
-    others = texts.count(r"^\p{L}\p{M}\s")
+    others = texts.count(r"^\p{L}\p{M}\p{Cf}\s")  # Khmer parts its words by an invisible mark.
     letters = texts.letters.lengths
     return (
         (letters < LEAST_LETTER_SHARE * (letters + others))
@@ -95,7 +98,8 @@ def _code(texts: Texts) -> np.ndarray:
 
 
 def _unequal_lengths(batch: Batch) -> np.ndarray:
-    lengths = np.array([side.letters.lengths for side in batch.sides]) + RATIO_SLACK
+    english, other = (side.letters.lengths for side in batch.sides)
+    lengths = np.array([english, other / batch.usual_ratio]) + RATIO_SLACK
     return lengths.max(axis=0) > LARGEST_RATIO * lengths.min(axis=0)
 
 
@@ -126,7 +130,10 @@ def _other_numbers(batch: Batch) -> np.ndarray:
     unmatched = np.abs(english - other).sum(axis=1)
     may_be_spelled = ~english.any(axis=1) & (unmatched <= MOST_SPELLED_DIGITS)
     allowed = batch.sides[0].letters.lengths / LETTERS_PER_UNMATCHED_DIGIT
-    return (unmatched > allowed) & ~may_be_spelled
+    found = (unmatched > allowed) & ~may_be_spelled
+    for row in np.flatnonzero(found & batch.kept).tolist():  # The slow, closer look.
+        found[row] = unexplained_digits(*(side.texts[row] for side in batch.sides)) > allowed[row]
+    return found
 
 
 def _other_language(batch: Batch) -> np.ndarray:
@@ -136,6 +143,8 @@ def _other_language(batch: Batch) -> np.ndarray:
         if can_identify(code):
             allowed = [*too_alike(code), *[ENGLISH] * batch.is_code_switched]
             judged = batch.kept & ~found
+            if script := unknown_script(code):
+                judged &= 2 * side.count(script) < side.count(r"\p{L}")
             scores = model.scores(list(itertools.compress(side.texts, judged)))
             found[judged] = scores.max(axis=1) - model.best_of(scores, *allowed) > LANGUAGE_MARGIN
     return found

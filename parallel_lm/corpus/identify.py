@@ -20,6 +20,12 @@ _GROUPS = (
     "ms id jv ace", "sr hr bs", "no nn da", "xh zu", "st nso", "rw lg", "lv ltg", "ku sdh",
     "gcf gcr ht", "es ext an", "tt ba", "mr gom", "el grc", "he hbo",
 )  # fmt: skip
+# Scripts that these languages are often written in, and that the identifier did not learn them in.
+_UNKNOWN_SCRIPTS = {
+    "az": "Arab Cyrl", "bs": "Cyrl", "crh": "Cyrl", "ha": "Arab", "jv": "Java", "kk": "Arab Latn",
+    "ku": "Arab Cyrl", "ky": "Arab", "mn": "Mong", "ms": "Arab", "ace": "Arab", "pa": "Arab",
+    "tk": "Arab Cyrl", "tt": "Latn", "ug": "Cyrl Latn", "uz": "Arab",
+}  # fmt: skip
 
 
 class Identifier:
@@ -92,6 +98,11 @@ def can_identify(code: str) -> bool:
     """Whether the identifier knows the language in the script that the code states."""
     is_usual_script = script(code) == script(base(code)) or base(code) in ("sr", "zh")
     return is_usual_script and _listed(code) in identifier().codes
+
+
+def unknown_script(code: str) -> str:
+    """A class of characters for a regular expression: text in them cannot be judged."""
+    return "".join(rf"\p{{{name}}}" for name in _UNKNOWN_SCRIPTS.get(base(code), "").split())
 
 
 def too_alike(code: str) -> list[str]:

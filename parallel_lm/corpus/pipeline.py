@@ -2,23 +2,27 @@
 
 import collections
 import dataclasses
+import glob
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import fsspec
 import numpy as np
 
 from parallel_lm.config.corpus import CorpusConfig
 from parallel_lm.corpus.cleaning import HASH_BITS, RECORDS, Clean, Rules, Stream
 from parallel_lm.corpus.duplicates import CLAIMS, VERDICTS, Judge
-from parallel_lm.corpus.engine import CorpusJob, Engine
-from parallel_lm.corpus.reading import Read
-from parallel_lm.corpus.shuffle import KEY_LIMIT, Bucket, even_edges, gather
+from parallel_lm.corpus.engine import CorpusJob, Engine, unfinished
+from parallel_lm.corpus.ratios import LengthRatios
+from parallel_lm.corpus.reading import Read, run_selection
+from parallel_lm.corpus.shuffle import KEY_LIMIT, Bucket, Run, even_edges, gather
 from parallel_lm.corpus.statistics import CleaningStatistics
 from parallel_lm.errors import UserError
-from parallel_lm.readers.inputs import file_stamp, find_inputs
+from parallel_lm.readers.inputs import find_inputs
 from parallel_lm.readers.lines import plain_name
-from parallel_lm.runtime.files import Path, fingerprint
+from parallel_lm.readers.locations import file_stamps
+from parallel_lm.runtime.files import Path, fingerprint, is_remote
 
 MARGIN_THRESHOLD = 1.04
 _CHUNKS_PER_SHARD = 4
@@ -61,10 +65,15 @@ def plan_reading(settings: CorpusConfig) -> tuple[list[Read], int]:
     chunk = settings.shard_characters // _CHUNKS_PER_SHARD
     for name, source in sorted(settings.sources.items()):
         needs_scores = source.min_score is not None
-        for input_ in find_inputs(source):
-            stamps = [file_stamp(path) for path in input_.paths]
+        inputs = find_inputs(source)
+        stamp_of = file_stamps(path for input_ in inputs for path in input_.paths)
+        treatment = fingerprint(source.model_dump(mode="json", exclude={"files"}))
+        for input_ in inputs:
+            stamps = [stamp_of[path] for path in input_.paths]
             size += sum(stamp[0] for stamp in stamps)
-            stamp, treatment = fingerprint(stamps), fingerprint(source.origin, source.min_score)
+            # A store is known by its stamps, which must not change for want of a newer setting.
+            options = [source.paragraphs, source.unescape]
+            stamp = fingerprint(stamps, *[options] * (options != [False, None]))
             jobs.append(
                 Read(name, input_, stamp, settings.max_bad_share, chunk, treatment, needs_scores)
             )
@@ -80,7 +89,8 @@ class Pipeline:
         self.settings, self.rules, self.engine = settings, rules, engine
         self.cache, self.scratch = cache, scratch
         self.statistics = CleaningStatistics()
-        self._cleaning: list[Clean] = []
+        self.readings: list[tuple[Read, dict[str, Any]]] = []
+        self._cleaning: dict[Clean, Read] = {}
 
     def run(self, label: str, jobs: Sequence[CorpusJob], folder: Path) -> list[dict[str, Any]]:
         """The results of jobs that each return cleaning statistics, which are added to ours."""
@@ -93,16 +103,26 @@ class Pipeline:
     def read(self, jobs: list[Read]) -> Mapping[str, str]:
         """A digest of each source's records, and of how they are to be treated."""
         digests: dict[str, list[Any]] = {name: [] for name in self.settings.sources}
+        jobs = [dataclasses.replace(job, languages=self.rules.languages) for job in jobs]
         results = self.run("Reading", jobs, self.cache / "read")
-        for job, result in zip(jobs, results, strict=True):
+        self.readings = list(zip(jobs, results, strict=True))
+        selection = run_selection(self.rules.languages)
+        ratios = collections.defaultdict[str, LengthRatios](LengthRatios)
+        for job, result in self.readings:
+            ratios[job.source].merge(result["ratios"])
+            for label, codes in result["variants"].items():
+                selection.take(label, codes, job.input.paths[0])
+        usual = {name: learnt.medians() for name, learnt in ratios.items()}
+        for job, result in self.readings:
             source, file = self.settings.sources[job.source], plain_name(job.input.paths[0])
             least = source.min_score
             if least is None and job.input.has_margin_scores:
                 least = MARGIN_THRESHOLD
             for chunk in result["chunks"]:
                 digests[job.source].append([chunk["digest"], source.origin, least])
-                where = (chunk["path"], chunk["digest"], file, job.source)
-                self._cleaning.append(Clean(*where, source.origin, least, self.rules))
+                where = (str(self.cache / "read"), chunk["name"], chunk["digest"], file, job.source)
+                cleaning = Clean(*where, source.origin, least, self.rules, usual[job.source])
+                self._cleaning[cleaning] = job
         for name, chunks in digests.items():
             if not chunks:
                 raise UserError(
@@ -112,10 +132,7 @@ class Pipeline:
         return {name: fingerprint(chunks) for name, chunks in digests.items()}
 
     def clean(self) -> list[Part]:
-        results = self.run("Cleaning", self._cleaning, self.cache / "clean")
-        spent = {job.chunk for job in self._cleaning}
-        for chunk in spent.intersection(map(str, (self.cache / "read").glob("*.parquet"))):
-            Path(chunk).unlink()
+        results = self._clean_chunks()
         sizes: collections.Counter[int] = collections.Counter()
         for result in results:
             sizes.update(dict(result["sizes"]))
@@ -127,7 +144,7 @@ class Pipeline:
             edges += even_edges(number << HASH_BITS, number + 1 << HASH_BITS, buckets)[:-1]
             shares[number] = size // buckets
         edges.append(KEY_LIMIT)
-        runs = [run for result in results for run in result["records"]]
+        runs = self._runs(results, "records")
         records = gather(self.engine, runs, edges, RECORDS, self.scratch)
         verdicts = gather(self.engine, self._judge(results), edges, VERDICTS, self.scratch)
         streams, unique = self.rules.streams, "duplicate" in self.rules.filters
@@ -137,11 +154,39 @@ class Pipeline:
             for number in [bucket.start >> HASH_BITS]
         ]
 
+    def _clean_chunks(self) -> list[dict[str, Any]]:
+        """A chunk is deleted once it is clean. If its source has since gained a file, and so has
+        other length ratios, it must be read again."""
+        chunks, cleaned = self.cache / "read", self.cache / "clean"
+        present = {path.name for path in chunks.glob("*.parquet")}
+        left = unfinished(list(self._cleaning), cleaned).values()
+        again = {self._cleaning[job]: None for job in left if job.chunk not in present}
+        if again:
+            self.engine.run("Reading again", list(again), chunks, anew=True)
+            present = {path.name for path in chunks.glob("*.parquet")}
+        results = self.run("Cleaning", list(self._cleaning), cleaned)
+        _delete([str(chunks / job.chunk) for job in self._cleaning if job.chunk in present])
+        return results
+
+    def _runs(self, cleaned: list[dict[str, Any]], kind: str) -> list[Run]:
+        folder = self.cache / "clean"
+        return [
+            Run(str(folder / name), *keys) for result in cleaned for name, *keys in result[kind]
+        ]
+
     def _judge(self, cleaned: list[dict[str, Any]]) -> list[Any]:
         if not (count := sum(result["claim_count"] for result in cleaned)):
             return []
         buckets = math.ceil(count * _CHARACTERS_PER_CLAIM / self.settings.shard_characters)
-        runs = [run for result in cleaned for run in result["claims"]]
+        runs = self._runs(cleaned, "claims")
         claims = gather(self.engine, runs, even_edges(0, KEY_LIMIT, buckets), CLAIMS, self.scratch)
         results = self.engine.run("Finding duplicates", list(map(Judge, claims)), self.scratch)
         return [run for result in results for run in result]
+
+
+def _delete(paths: list[str]) -> None:
+    if paths and is_remote(paths[0]):  # One call, which the file system sends in batches.
+        fsspec.url_to_fs(paths[0])[0].rm(list(map(glob.escape, paths)))
+    else:
+        for path in paths:
+            Path(path).unlink()

@@ -1,6 +1,7 @@
 """A sort on disk: tables are written in the order of their `key`, and read back by ranges of it."""
 
 import bisect
+import concurrent.futures
 import dataclasses
 import math
 from collections.abc import Sequence
@@ -12,10 +13,11 @@ import pyarrow.parquet as pq
 
 from parallel_lm.corpus.engine import Engine
 from parallel_lm.readers.lines import open_bytes
-from parallel_lm.runtime.files import Path, write_whole
+from parallel_lm.runtime.files import Path, is_remote, write_whole
 
 KEY_LIMIT = 2**63
 MAX_FILES_READ = 256
+_READ_AT_ONCE = 16
 _SMALLEST_GROUP_BYTES = 2**15
 
 
@@ -67,23 +69,24 @@ class Bucket:
     stop: int
 
     def read(self, schema: pa.Schema) -> pa.Table:
-        parts = [schema.empty_table()]
-        for path in self.paths:
-            with open_bytes(path) as file:
-                run = pq.ParquetFile(file)
-                spans = [
-                    run.metadata.row_group(n).column(0).statistics
-                    for n in range(run.num_row_groups)
-                ]
-                groups = [
-                    n for n, s in enumerate(spans) if s.min < self.stop and s.max >= self.start
-                ]
-                table = run.read_row_groups(groups, use_threads=False)
-            first, last = np.searchsorted(
-                table["key"].to_numpy(), [self.start - 1, self.stop - 1], "right"
-            )
-            parts.append(table.take(np.arange(first, last)))
-        return _sorted(pa.concat_tables(parts))
+        """On gs://, each file takes requests, so several are read side by side."""
+        if self.paths and is_remote(self.paths[0]):
+            with concurrent.futures.ThreadPoolExecutor(_READ_AT_ONCE) as threads:
+                parts = list(threads.map(self._rows_of, self.paths))
+        else:
+            parts = list(map(self._rows_of, self.paths))
+        return _sorted(pa.concat_tables([schema.empty_table(), *parts]))
+
+    def _rows_of(self, path: str) -> pa.Table:
+        with open_bytes(path) as file:
+            run = pq.ParquetFile(file)
+            metadata = map(run.metadata.row_group, range(run.num_row_groups))
+            spans = [group.column(0).statistics for group in metadata]
+            groups = [n for n, s in enumerate(spans) if s.min < self.stop and s.max >= self.start]
+            table = run.read_row_groups(groups, use_threads=False)
+        edges = [self.start - 1, self.stop - 1]
+        first, last = np.searchsorted(table["key"].to_numpy(), edges, "right")
+        return table.take(np.arange(first, last))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,13 +6,17 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from parallel_lm.config.corpus import Filter
+from parallel_lm.runtime.printable import visible
 
 KEPT = "kept"
+MENDED = "mended"
+"""Counts the pairs whose markup was removed. Each of them also has an outcome."""
 OUTCOMES = (
     KEPT, "unreadable", "heading", "empty", "no_english_side", "other_language",
     *typing.get_args(Filter), "near_duplicate", "side_of_pair", "too_long",
 )  # fmt: skip
 EXAMPLES = 3
+WARNED_SHARE = 0.1
 _EXAMPLE_CHARACTERS = 200
 
 Rows = list[dict[str, Any]]
@@ -52,8 +56,9 @@ class CleaningStatistics:
 
 def by_source_and_language(rows: Rows) -> dict[tuple[str, str], dict[str, int]]:
     table: dict[tuple[str, str], dict[str, int]] = collections.defaultdict(dict)
+    counted = (row for row in rows if row["outcome"] != MENDED)
     for row in sorted(
-        rows, key=lambda r: (r["source"], r["language"], OUTCOMES.index(r["outcome"]))
+        counted, key=lambda r: (r["source"], r["language"], OUTCOMES.index(r["outcome"]))
     ):
         table[row["source"], row["language"]][row["outcome"]] = row["records"]
     return table
@@ -66,10 +71,17 @@ def warnings(rows: Rows) -> Iterator[str]:
         if own and all(row["outcome"] in unwanted for row in own):
             read_as = ", ".join(row["language"] for row in own[:5])
             yield f"{source}: nothing is kept, as it was read as {read_as}; set its `languages`"
-    for (source, language), counts in by_source_and_language(rows).items():
-        total = sum(counts.values())
-        for outcome, count in counts.items():
-            if outcome == "unreadable":
-                yield f"{source}: skipped {count:,} unreadable record(s)"
-            elif count > total / 2 and outcome not in (KEPT, "heading", "other_language"):
-                yield f"{source}: `{outcome}` dropped {count / total:.0%} of {language}"
+    totals = {key: sum(counts.values()) for key, counts in by_source_and_language(rows).items()}
+    for row in rows:
+        source, language, outcome, count = (
+            row[k] for k in ("source", "language", "outcome", "records")
+        )
+        share = count / totals[source, language]
+        examples = " and ".join(f"“{visible(example)}”" for example in row["examples"][:2])
+        such_as = f", such as {examples}" if examples else ""
+        if outcome == "unreadable":
+            yield f"{source}: skipped {count:,} unreadable record(s)"
+        elif outcome == MENDED:
+            yield f"{source}: removed HTML tags or entities from {count:,} pair(s) of {language}"
+        elif share > WARNED_SHARE and outcome not in (KEPT, "heading", "other_language"):
+            yield f"{source}: `{outcome}` dropped {share:.0%} of {language}{such_as}"

@@ -10,7 +10,7 @@ from parallel_lm.config.corpus import Source
 from parallel_lm.errors import UserError
 from parallel_lm.languages import ENGLISH
 from parallel_lm.readers.benchmarks.locations import records_at
-from parallel_lm.readers.benchmarks.records import Record, read_records
+from parallel_lm.readers.benchmarks.records import NO_FIELDS, Record, read_records
 from parallel_lm.readers.inputs import find_inputs
 from parallel_lm.readers.lines import DAMAGE, NOT_TEXT, damaged, open_bytes
 
@@ -40,7 +40,7 @@ def read_conversations(location: str) -> Iterator[list[Turn]]:
 
 def _records(location: str) -> Iterator[Record]:
     if location.startswith("hub:"):
-        yield from records_at(location, ENGLISH, ())
+        yield from records_at(location, ENGLISH, NO_FIELDS)
         return
     for found in find_inputs(Source(files=(location,), languages=(ENGLISH,))):
         path = found.paths[0]

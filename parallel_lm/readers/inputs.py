@@ -1,172 +1,302 @@
-"""From a source's files and globs to inputs, each with its format and languages."""
+"""From a source's files to inputs, each with its format and languages."""
 
 import collections
 import contextlib
+import dataclasses
+import fnmatch
 import itertools
 import pathlib
+import re
+import shlex
 import zipfile
+from collections.abc import Iterator
 
-import fsspec
-
-from parallel_lm.config.corpus import Source
+from parallel_lm.config.columns import is_positional, roles_and_places
+from parallel_lm.config.corpus import ROLES, Source
 from parallel_lm.errors import UserError
-from parallel_lm.languages import ENGLISH
-from parallel_lm.readers import tfds
+from parallel_lm.languages import ENGLISH, base
+from parallel_lm.readers import tables, tfds
 from parallel_lm.readers.lines import (
     damaged,
     mostly_tabbed,
     open_bytes,
     plain_name,
-    split_archive,
+    suffix_of,
     unchecked_lines,
 )
-from parallel_lm.readers.names import (
-    differing_languages,
-    language_in,
-    named_language,
-    named_pair,
-    pairings,
-)
+from parallel_lm.readers.locations import matching_files
+from parallel_lm.readers.names import differing_languages, language_in, named_language, named_pair
 from parallel_lm.readers.records import Format, Input
-from parallel_lm.runtime.files import fingerprint, is_remote, local_matches, missing
+from parallel_lm.readers.variants import stated_selection
 from parallel_lm.runtime.progress import say
 
 _FORMATS: dict[str, Format] = {
-    **dict.fromkeys(["jsonl", "json", "ndjson"], "jsonl"),
+    **tables.FORMATS,
     **dict.fromkeys(["wet", "warc"], "wet"),
-    **dict.fromkeys(["tsv", "tab"], "table"),
-    "parquet": "parquet",
+    **dict.fromkeys(["xlf", "xliff", "sdlxliff", "mqxliff"], "xliff"),
+    **dict.fromkeys(["po", "pot"], "po"),
     "tmx": "tmx",
 }
 _REFUSED = {
     **dict.fromkeys(["tar", "tgz", "7z", "rar", "zip"], "unpack it first"),
-    **dict.fromkeys(["csv", "xls", "xlsx", "ods"], "save it as tab-separated text, NAME.tsv"),
-    **dict.fromkeys(["xml", "html", "sgm", "pdf", "docx"], "convert it to text or JSON lines"),
+    **dict.fromkeys(["xls", "xlsx", "ods"], "save it as NAME.csv"),
+    **dict.fromkeys(
+        ["xml", "html", "htm", "sgm", "sgml", "pdf", "docx", "rtf", "srt", "vtt", "resx", "tbx"],
+        "convert it to text or JSON lines",
+    ),
+    **dict.fromkeys(["mo", "gmo"], "turn it back into NAME.po with msgunfmt"),
 }
 _BESIDE_MOSES = ("ids", "xml", "scores")
 _NOTES = ("readme", "license", "licence", "citation", "_about", ".")
+_SOURCE_WORD = re.compile(r"(?<![a-z])(src|source)(?![a-z])(?!.*/)")
+_TARGET_WORDS = ("trg", "tgt", "target", "ref", "reference")
 
 
 def find_inputs(source: Source) -> list[Input]:
-    inputs, paths = [], []
+    finder, inputs, paths = _Finder(source), [], []
     for pattern in source.files:
         if pattern.startswith(tfds.PREFIX):
-            inputs += [Input("tfds", (part,), source.languages) for part in tfds.parts(pattern)]
+            inputs += [finder.single(part, "tfds", ()) for part in tfds.parts(pattern)]
             continue
-        for path in _matches(pattern):
+        for path in matching_files(pattern):
             if path.lower().endswith(".zip"):
-                inputs += _inputs_of_zip(path, source)
+                inputs += finder.in_zip(path)
             else:
                 paths.append(path)
-    return inputs + _inputs_of(list(dict.fromkeys(paths)), source)
+    inputs += finder.inputs(list(dict.fromkeys(paths)))
+    options = {"paragraphs": source.paragraphs, "unescape": source.unescape}
+    return [dataclasses.replace(input_, **options) for input_ in inputs]  # type: ignore[arg-type]
 
 
-def file_stamp(path: str) -> tuple[int, str]:
-    """The size of a file, and a value that changes when the file does."""
-    path = tfds.description(path) if path.startswith(tfds.PREFIX) else split_archive(path)[0]
-    if not is_remote(path):
-        status = pathlib.Path(path).stat()
-        return status.st_size, str(status.st_mtime_ns)
-    filesystem, inner = fsspec.url_to_fs(path)
-    info = filesystem.info(inner)
-    return info["size"], fingerprint([str(info.get(k)) for k in ("generation", "etag", "created")])
+def inputs_of(paths: list[str], source: Source) -> list[Input]:
+    """For files that have been found already."""
+    return _Finder(source).inputs(paths)
 
 
-def _matches(pattern: str) -> list[str]:
-    if is_remote(pattern):
-        filesystem, inner = fsspec.url_to_fs(pattern)
-        found = filesystem.glob(inner, detail=True).items()
-        paths = [filesystem.unstrip_protocol(p) for p, info in found if info["type"] == "file"]
-        paths = paths or [pattern] * bool(split_archive(pattern)[1])
-    else:
-        local = str(pathlib.Path(pattern).absolute())
-        if pathlib.Path(local).is_dir():
-            raise UserError(f"{pattern}: a folder; name its files, such as {pattern.rstrip('/')}/*")
-        if pathlib.Path(split_archive(local)[0]).exists():
-            return [local]
-        paths = local_matches(pattern)
-    if not paths:
-        fix = "write several as [a, b]" if "," in pattern else "check the path"
-        raise UserError(f"{missing(pattern)}; {fix}")
-    return sorted(paths)
+class _Finder:
+    """What the user states comes first, then what a file says of itself, and then its name."""
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.given = source, source.languages
+        self.selection = stated_selection(source.languages)
+        roles = [role for role, _ in roles_and_places(source.columns)]
+        self.column_languages = tuple(role for role in roles if role not in ROLES)
+        self.wanted = () if self.column_languages else self.given
+
+    def in_zip(self, path: str) -> list[Input]:
+        try:
+            with open_bytes(path) as file:
+                names = sorted(zipfile.ZipFile(file).namelist())
+        except zipfile.BadZipFile as error:
+            raise damaged(path, error) from None
+        members = [f"{path}/{n}" for n in names if not n.endswith("/") and not _is_note(n)]
+        if not members:
+            raise UserError(f"{path}: holds no corpus file; check the path")
+        pair = named_pair(path, self.given)
+        if "_about.txt" in names and len(self.given) != 1:
+            # Tatoeba's files from manythings.org put English first, whatever their names say.
+            codes = tuple(sorted(self.given or pair, key=lambda code: code != ENGLISH))
+            return [Input("table", (member,), codes, self.source.columns) for member in members]
+        return self.inputs(members, pair)
+
+    def inputs(self, paths: list[str], pair: tuple[str, ...] = ()) -> list[Input]:
+        if stated := self._stated_sides(paths):
+            return stated
+        inputs = list(self._sources_and_targets(paths, pair))
+        taken = {path for input_ in inputs for path in input_.paths}
+        paths = [path for path in paths if path not in taken]
+        hinted = differing_languages(paths, self.given)
+        labels = tuple(self.selection.labels(hinted, paths[0]).get(c, c) for c in hinted)
+        is_named = bool(hinted) and set(labels) == set(self.given)
+        if (is_named or self._is_listed(paths)) and all(map(self._is_unnamed_text, paths)):
+            return [*inputs, Input("aligned", tuple(paths), labels if is_named else self.given)]
+        inputs += self._by_names(paths, pair)
+        is_guess = not (self.given or self.source.paragraphs)
+        if ENGLISH in hinted and is_guess and {input_.format for input_ in inputs} == {"text"}:
+            say(
+                f"warning: {' and '.join(paths)} are read as documents; "
+                f"if they are line-aligned pairs, set languages to {','.join(hinted)}"
+            )
+        return inputs
+
+    def _is_listed(self, paths: list[str]) -> bool:
+        """Whether the user named two files and two languages, which then go in the same order."""
+        return len(paths) == len(self.source.files) == len(self.given) == 2
+
+    def _stated_sides(self, paths: list[str]) -> list[Input]:
+        """Line-aligned files, if the places in `columns` are files: `de=*.src,en=*.trg`."""
+        places = (
+            {}
+            if is_positional(self.source.columns)
+            else dict(roles_and_places(self.source.columns))
+        )
+        sides = [[path for path in paths if _is_named(path, place)] for place in places.values()]
+        if not sides[1:] or not all(sides):
+            return []
+        if len(set(map(len, sides))) > 1 or len({*itertools.chain(*sides)}) < sum(map(len, sides)):
+            counts = ", ".join(f"{len(s)} for {r}" for r, s in zip(places, sides, strict=True))
+            raise UserError(f"{paths[0]}: `columns` finds {counts}; give each role its own files")
+        if unread := sorted(set(paths).difference(*sides)):
+            say(f"warning: {unread[0]} has no role in `columns`, so it is not read")
+        groups = zip(*sides, strict=True)
+        return [Input("aligned", g, self.given, tuple(places), self.wanted) for g in groups]
+
+    def _sources_and_targets(self, paths: list[str], pair: tuple[str, ...]) -> Iterator[Input]:
+        """Files like `deu-eng/train.src` and `train.trg`. Their `train.id`, if it is among the
+        files, names the languages of each line."""
+        by_name = {_uncompressed(path): path for path in paths}
+        for name, first in by_name.items() if len(self.given) != 1 else ():
+            others = (_SOURCE_WORD.sub(word, name) for word in _TARGET_WORDS)
+            second = next((by_name[n] for n in others if n != name and n in by_name), None)
+            if not second or not all(map(self._is_unnamed_text, (first, second))):
+                continue
+            if not self.given and any(named_language(path)[0] for path in (first, second)):
+                continue
+            folders = first.split("/")[-2:-4:-1]
+            names = (named_pair(name, self.given) for name in (first, *folders))
+            named = next(filter(None, names), pair)
+            ids = by_name.get(_SOURCE_WORD.sub("id", name))
+            codes = self._in_order(named, first)
+            if self._is_listed(paths) and len(self.selection.labels(named, first)) < 2:
+                codes = self.given if paths[0] == first else self.given[::-1]
+            if ids and _has_tabs(ids):
+                roles = ("source", "target", "language_pair")
+                yield Input("aligned", (first, second, ids), codes, roles, self.wanted)
+            elif len(codes) == 2:
+                yield Input("aligned", (first, second), codes, ("source", "target"))
+            else:
+                example = shlex.quote(f"en={plain_name(first)},de={plain_name(second)}")
+                raise UserError(
+                    f"{first}: nothing names its language or that of {plain_name(second)}; say "
+                    f"which is which, as in --columns {example}, or the source's `columns`"
+                )
+
+    def _is_unnamed_text(self, path: str) -> bool:
+        code = named_language(path, self.given)[0]
+        return not (
+            self.source.columns
+            or self.source.paragraphs
+            or suffix_of(path) in _FORMATS | _REFUSED
+            or (code and base(code) in map(base, self.given))
+            or _has_tabs(path)
+        )
+
+    def _by_names(self, paths: list[str], pair: tuple[str, ...]) -> list[Input]:
+        inputs = []
+        siblings: dict[str, dict[str, str]] = collections.defaultdict(dict)
+        moses = {_stem(path) for path in paths if language_in(suffix_of(path), self.given)}
+        patterns = {p for code, p in (named_language(path, self.given) for path in paths) if code}
+        may_be_sides = len(self.given) != 1 and not (self.source.columns or self.source.paragraphs)
+        for path in paths:
+            if suffix_of(path) in _BESIDE_MOSES and _stem(path) in moses:
+                continue
+            if fix := _REFUSED.get(suffix_of(path)):
+                raise UserError(f"{path}: not a format that corpora are read from; {fix}")
+            code, pattern = named_language(path, self.given, patterns)
+            form = _FORMATS.get(suffix_of(path))
+            if may_be_sides and code and not form and not self._is_table(path):
+                if (twin := siblings[pattern].setdefault(code, path)) != path:
+                    raise UserError(
+                        f"{path}: has the same name and language as {twin}; name only one"
+                    )
+            else:
+                named = (code,) if code else named_pair(path, self.given) or pair
+                inputs.append(self.single(path, form, named))
+        scores = {f"{_stem(path)}.*": [path] for path in paths if suffix_of(path) == "scores"}
+        with_source = _join_sources_to_references(siblings)
+        for pattern, sides in siblings.items():
+            inputs.append(self._aligned(sides, scores.get(pattern, []), pattern in with_source))
+        return inputs
+
+    def single(self, path: str, form: Format | None, named: tuple[str, ...]) -> Input:
+        """The input of one file, whose name gives the languages `named`."""
+        # TMX names its own languages, and a WET file mixes them.
+        codes = self._in_order(() if form in ("tmx", "wet") else named, path)
+        columns, wanted = self.source.columns, self.wanted
+        if columns and form not in (None, "tfds", *tables.FORMATS.values()):
+            raise UserError(f"{path}: has no columns; remove `columns`, and set `languages`")
+        if is_positional(columns) and form in ("jsonl", "parquet", "tfds"):
+            # Fields have no order, so a list can only say which languages there are.
+            if columns not in (self.column_languages, ("text",)):
+                raise UserError(
+                    f"{path}: has fields and no columns; give each role a field's name, "
+                    "as in --columns en=source,de=target"
+                )
+            codes, wanted = self.column_languages or codes, self.column_languages or wanted
+            columns = ()
+        if self.source.paragraphs and not (form or columns):
+            return Input("text", (path,), codes)
+        if form or columns or codes[1:]:
+            return Input(form or "table", (path,), codes, columns, wanted)
+        return _plain_text(path, codes)
+
+    def _in_order(self, named: tuple[str, ...], path: str) -> tuple[str, ...]:
+        """The user says which languages there are, and a name that agrees gives their order."""
+        if not self.given:
+            return named
+        labels = self.selection.labels(named, path)
+        for code in named:
+            if code not in labels and base(code) in map(base, self.given):
+                say(f"warning: {path} is named for {code}, but is read as the stated variant")
+                labels = labels | {code: next(c for c in self.given if base(c) == base(code))}
+        return tuple(labels[code] for code in named) if len({*labels.values()}) == 2 else self.given
+
+    def _is_table(self, path: str) -> bool:
+        """Whether a file like `deu.txt`, though named for one language, holds both sides."""
+        return len(self.given) == 2 and suffix_of(path) == "txt" and _has_tabs(path)
+
+    def _aligned(self, paths: dict[str, str], scores: list[str], has_source: bool) -> Input:
+        """Files whose names differ only in their language."""
+        first = next(iter(paths.values()))
+        if self.given:
+            labels = self.selection.labels(tuple(paths), first)
+            found = {label: paths[code] for code, label in labels.items()}
+            if absent := [code for code in self.given if code not in found]:
+                raise UserError(
+                    f"{first}: no file has the same name with {absent[0]} for its language; add "
+                    f"one, or say which file is which, as in --columns {self.given[0]}=FILE,"
+                    f"{self.given[1]}=FILE"
+                )
+            paths = {code: found[code] for code in self.given}
+        elif len(paths) == 1:
+            return _plain_text(first, tuple(paths))
+        elif not has_source and any(suffix_of(path) == "txt" for path in paths.values()):
+            raise UserError(
+                f"{first}: these files may be pairs or documents; for pairs set --langs "
+                f"{','.join(paths)} or the source's `languages`, and for documents give each "
+                "language a source of its own"
+            )
+        return Input("aligned", (*paths.values(), *scores), tuple(paths))
 
 
-def _inputs_of_zip(path: str, source: Source) -> list[Input]:
-    try:
-        with open_bytes(path) as file:
-            names = sorted(zipfile.ZipFile(file).namelist())
-    except zipfile.BadZipFile as error:
-        raise damaged(path, error) from None
-    members = [f"{path}/{name}" for name in names if not name.endswith("/") and not _is_note(name)]
-    if not members:
-        raise UserError(f"{path}: holds no corpus file; check the path")
-    pair = named_pair(path)
-    if "_about.txt" in names and len(source.languages) != 1:
-        # Tatoeba's files from manythings.org put English first, whatever their names say.
-        codes = sorted(source.languages or pair, key=lambda code: code != ENGLISH)
-        return [Input("table", (member,), tuple(codes), source.columns) for member in members]
-    return _inputs_of(members, source, pair)
+def _join_sources_to_references(siblings: dict[str, dict[str, str]]) -> set[str]:
+    """Puts NTREX's `test-src.eng.txt` with `test-ref.ces.txt`, and returns their pattern."""
+    joined = set()
+    for pattern, sources in list(siblings.items()):
+        others = (_SOURCE_WORD.sub(word, pattern) for word in _TARGET_WORDS)
+        other = next((p for p in others if p != pattern and p in siblings), None)
+        if other and len(sources) == 1 and sources.keys().isdisjoint(siblings[other]):
+            siblings[other] = siblings.pop(pattern) | siblings[other]
+            joined.add(other)
+    return joined
+
+
+def _is_named(path: str, place: str) -> bool:
+    spellings = (path, _uncompressed(path))
+    ending = "/" + place.removeprefix("./").lstrip("/")
+    return any(p.endswith(ending) or fnmatch.fnmatchcase(p, f"*{ending}") for p in spellings)
 
 
 def _is_note(path: str) -> bool:
     return plain_name(path).lower().startswith(_NOTES)
 
 
-def _suffix(path: str) -> str:
-    return plain_name(path).rpartition(".")[2].lower()
+def _uncompressed(path: str) -> str:
+    return f"{path.rpartition('/')[0]}/{plain_name(path)}"
 
 
 def _stem(path: str) -> str:
     return f"{path.rpartition('/')[0]}/{plain_name(path).rpartition('.')[0]}"
-
-
-def _inputs_of(paths: list[str], source: Source, pair: tuple[str, ...] = ()) -> list[Input]:
-    sides = differing_languages(paths, source.languages)
-    is_named = bool(sides) and set(sides) == set(source.languages)
-    is_listed = len(paths) == len(source.files) == len(source.languages) == 2
-    if (is_named or is_listed) and _by_order(paths, source):
-        return [Input("aligned", tuple(paths), sides if is_named else source.languages)]
-    inputs = []
-    siblings: dict[str, dict[str, str]] = collections.defaultdict(dict)
-    moses = {_stem(path) for path in paths if language_in(_suffix(path))}
-    for path in paths:
-        if _suffix(path) in _BESIDE_MOSES and _stem(path) in moses:
-            continue
-        if fix := _REFUSED.get(_suffix(path)):
-            raise UserError(f"{path}: not a format that corpora are read from; {fix}")
-        code, pattern = named_language(path, source.languages)
-        form = "table" if source.columns else _FORMATS.get(_suffix(path))
-        if source.columns and _FORMATS.get(_suffix(path), "table") != "table":
-            raise UserError(f"{path}: `columns` is for tab-separated files; set `languages`")
-        if not form and code and len(source.languages) != 1 and not _is_table(path, source):
-            if (twin := siblings[pattern].setdefault(code, path)) != path:
-                raise UserError(f"{path}: has the same name and language as {twin}; name only one")
-            continue
-        named = (code,) if code else named_pair(path) or pair
-        codes = _languages(named, source.languages, form)
-        if form or codes[1:]:
-            inputs.append(Input(form or "table", (path,), codes, source.columns))
-        else:
-            inputs.append(_plain_text(path, codes))
-    scores = {f"{_stem(path)}.*": [path] for path in paths if _suffix(path) == "scores"}
-    for pattern, by_language in siblings.items():
-        inputs += _inputs_of_siblings(by_language, scores.get(pattern, []), source)
-    if ENGLISH in sides and not source.languages and {i.format for i in inputs} == {"text"}:
-        say(
-            f"warning: {' and '.join(paths)} are read as documents; "
-            f"if they are line-aligned pairs, set languages to {','.join(sides)}"
-        )
-    return inputs
-
-
-def _languages(
-    named: tuple[str, ...], given: tuple[str, ...], form: Format | None
-) -> tuple[str, ...]:
-    """The config says which languages there are, and a name that agrees gives their order."""
-    if given:
-        return named if len(named) == 2 and set(named) <= set(given) else given
-    # These formats name their own languages, and a WET file mixes them.
-    return () if form in ("tmx", "wet") else named
 
 
 def _has_tabs(path: str) -> bool:
@@ -174,48 +304,15 @@ def _has_tabs(path: str) -> bool:
         raise UserError(f"{path}: a pipe; save it to a file, or set `columns`, such as text")
     with contextlib.closing(unchecked_lines(path)) as lines:
         head = [line for line in itertools.islice(lines, 50) if line.strip()]
+    if head and head[0].lstrip().startswith(("<?xml", "<tmx", "<xliff")):
+        raise UserError(f"{path}: holds XML; if it is TMX or XLIFF, name it NAME.tmx or NAME.xlf")
     return mostly_tabbed(head)
 
 
 def _plain_text(path: str, codes: tuple[str, ...]) -> Input:
     if _has_tabs(path):
         raise UserError(
-            f"{path}:1: has tab-separated columns; set `columns`, such as en,de for pairs, "
-            "en,skip for one side, or text for whole lines"
+            f"{path}:1: has tab-separated columns; say what they hold, as in --columns en,de for "
+            "pairs, en,skip for one side or text for whole lines, or the source's `columns`"
         )
     return Input("text", (path,), codes)
-
-
-def _is_table(path: str, source: Source) -> bool:
-    """Whether a file like `deu.txt`, though named for one language, holds both sides."""
-    return len(source.languages) == 2 and _suffix(path) == "txt" and _has_tabs(path)
-
-
-def _by_order(paths: list[str], source: Source) -> bool:
-    """Whether two files like `source.txt` and `target.txt` are one side each."""
-    return not source.columns and not any(
-        _suffix(path) in _FORMATS | _REFUSED
-        or named_language(path, source.languages)[0] in source.languages
-        or _has_tabs(path)
-        for path in paths
-    )
-
-
-def _inputs_of_siblings(paths: dict[str, str], scores: list[str], source: Source) -> list[Input]:
-    """Files whose names differ only in their language."""
-    first = next(iter(paths.values()))
-    if source.languages:
-        if absent := [code for code in source.languages if code not in paths]:
-            raise UserError(f"{first}: has no line-aligned {absent[0]} file beside it; add that")
-        paths = {code: paths[code] for code in source.languages}
-    elif len(paths) == 1:
-        return [_plain_text(first, tuple(paths))]
-    elif any(_suffix(path) == "txt" for path in paths.values()):
-        raise UserError(
-            f"{first}: these files may be pairs or documents; for pairs set languages to "
-            f"{','.join(paths)}, and for documents give each language a source of its own"
-        )
-    return [
-        Input("aligned", (*(paths[code] for code in codes), *scores), codes)
-        for codes in pairings(list(paths))
-    ]

@@ -21,6 +21,8 @@ from parallel_lm.runtime.files import PathLike, is_remote
 MAX_RECORD = 2**24
 """The most characters in a line, or bytes in a record of another format."""
 TOO_LONG = f"a record of over {MAX_RECORD:,} characters; split it, or check the file's format"
+MAX_WHOLE = 2**29
+"""The most characters in a file that is read whole."""
 NOT_TEXT = "not UTF-8 text, or has a NUL; save the file as UTF-8"
 DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
@@ -39,6 +41,10 @@ def plain_name(path: str) -> str:
     name = path.rpartition("/")[2]
     stem, _, suffix = name.rpartition(".")
     return stem if suffix.lower() in _DECOMPRESSORS else name
+
+
+def suffix_of(path: str) -> str:
+    return plain_name(path).rpartition(".")[2].lower()
 
 
 def split_archive(path: str) -> tuple[str, str]:
@@ -113,3 +119,13 @@ def read_lines(path: PathLike) -> Iterator[str]:
         if not is_text(line):
             raise UserError(f"{path}:{number}: {NOT_TEXT}")
         yield line
+
+
+def whole_lines(path: PathLike) -> list[str]:
+    """The lines of a file that cannot be streamed."""
+    lines, size = [], 0
+    for line in read_lines(path):
+        if (size := size + len(line) + 1) > MAX_WHOLE:
+            raise UserError(f"{path}: over {MAX_WHOLE:,} characters; cut it into smaller files")
+        lines.append(line)
+    return lines

@@ -3,60 +3,149 @@
 import functools
 import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from parallel_lm import languages
 from parallel_lm.errors import UserError
-from parallel_lm.languages import ENGLISH
+from parallel_lm.languages import ENGLISH, base
 from parallel_lm.readers.lines import plain_name
 
 _WITH_SCRIPT = r"[a-z]{3}_[A-Z][a-z]{3}"
-_CODE = r"[A-Za-z]{2,10}?(?:_[A-Za-z]{2}|_[A-Z][a-z]{3})?"
+_CODE = r"[a-z]{2,3}(?:[-_][A-Z][a-z]{3})?(?:[-_](?:[A-Z]{2}|419))?|[A-Za-z]{2,12}"
 _PAIR = re.compile(rf"(?<![^._ -])(?=({_CODE})[-_]({_CODE})(?![^._ -]))")
-_LOCALES = {"en-gb", "en-us", "es-mx", "fr-ca", "pt-br", "zh-cn", "zh-hk", "zh-tw"}
+# In small letters, these would look like two languages.
+_LOCALE = re.compile(
+    r"(?i)(?<![a-z])(en.(gb|us)|es.mx|fr.ca|pt.(br|pt)|zh.(cn|hk|tw|han[st])|sr.(latn|cyrl))(?![a-z])"
+)
+# These are ISO 639 codes or names too, but in a file's name or a header they mean something else.
+_COMMON_WORDS = frozenset(
+    [
+        "all",
+        "alt",
+        "bak",
+        "bin",
+        "bpe",
+        "col",
+        "csv",
+        "dat",
+        "dev",
+        "doc",
+        "hyp",
+        "ids",
+        "idx",
+        "key",
+        "len",
+        "lex",
+        "log",
+        "low",
+        "max",
+        "meta",
+        "mix",
+        "new",
+        "num",
+        "old",
+        "out",
+        "pos",
+        "pre",
+        "raw",
+        "row",
+        "seg",
+        "set",
+        "spm",
+        "src",
+        "sub",
+        "sum",
+        "tab",
+        "tag",
+        "tgt",
+        "tmp",
+        "top",
+        "trg",
+        "tst",
+        "tsv",
+        "txt",
+        "uid",
+        "url",
+        "val",
+        "web",
+        "zip",
+    ]
+)
+
+
+@functools.lru_cache(maxsize=4096)
+def possible_language(word: str, wanted: tuple[str, ...] = ()) -> str | None:
+    """The language that a word may name. Most words of three letters are some language's code."""
+    word = word.strip()
+    if len(word) > 40 or not word.isascii():
+        return None
+    if named := [code for code in wanted if languages.name(code).lower() == word.lower()]:
+        return named[0]
+    try:
+        code = languages.parse(word)
+    except UserError:
+        # CCAligned has codes of its own, such as tz_MA.
+        return word[:2] if re.fullmatch(r"[a-z]{2}_[A-Z]{2}", word) else None
+    return None if word.lower() in _COMMON_WORDS and base(code) not in map(base, wanted) else code
 
 
 @functools.lru_cache(maxsize=4096)
 def language_in(word: str, wanted: tuple[str, ...] = ()) -> str | None:
-    """The language that a word clearly names. `dev`, `src` and `all` are codes only by accident."""
-    word = word.strip()
-    if named := [code for code in wanted if languages.name(code).lower() == word.lower()]:
-        return named[0]
-    if not re.fullmatch(r"(?i)[a-z]+([_-]([a-z]{2}|[a-z]{4}|\d{3})){0,2}", word):
+    """The language that a word clearly names: one that is wanted, or has its script beside it,
+    or has a two-letter code, or that the Unicode CLDR counts speakers of."""
+    if not (code := possible_language(word, wanted)):
         return None
-    try:
-        code = languages.base(languages.normalize(word))
-    except UserError:
-        # CCAligned has codes of its own, such as tz_MA.
-        return word[:2] if re.fullmatch(r"[a-z]{2}_[A-Z]{2}", word) else None
-    if re.search(r"[_-](?!Hans|Hant|Hani)[a-z]{4}", word):  # `id_test` names no script.
-        return None
-    is_clear = code in (*languages.ALL, *wanted) or re.fullmatch(
-        rf"(?i:[a-z]{{2}}([_-].*)?)|{_WITH_SCRIPT}", word
-    )
-    return code if is_clear else None
+    word, language = word.strip(), base(code)
+    is_clear = len(language) == 2 or language in map(base, wanted) or re.match(_WITH_SCRIPT, word)
+    is_code = not word[:4].isalpha() or len(word) < 4
+    return code if is_clear or (is_code and languages.has_speakers(language)) else None
 
 
-def named_pair(path: str) -> tuple[str, ...]:
-    """The two languages of `WikiMatrix.de-en.tsv.gz`, in its order; else none."""
+def _as_locale(found: re.Match[str]) -> str:
+    language, rest = found[0][:2].lower(), found[0][3:]
+    if found[0][2] not in "-_":
+        return found[0]
+    return f"{language}_{rest.upper() if len(rest) == 2 else rest.title()}"
+
+
+def named_pair(path: str, wanted: tuple[str, ...] = ()) -> tuple[str, ...]:
+    """The two languages of `WikiMatrix.de-en.tsv.gz` in its order, or none."""
+    name = _LOCALE.sub(_as_locale, re.sub(r"([-_])to\1", "-", plain_name(path)))
     pairs = []
-    for first, second in _PAIR.findall(re.sub(r"([-_])to\1", "-", plain_name(path))):
-        is_locale = f"{first}-{second}".lower() in _LOCALES
-        is_region = is_locale or (first.islower() and second.isupper())  # de-AT
-        codes = (language_in(first), language_in(second))
-        if codes[0] and codes[1] and codes[0] != codes[1] and not is_region:
-            pairs.append((codes[0], codes[1]))
-    return next((pair for pair in pairs if ENGLISH in pair), pairs[0] if pairs else ())
+    for words in _PAIR.findall(name):
+        first, second = (language_in(w, wanted) or _without_tail(w, wanted) for w in words)
+        # Beside English and a hyphen, the code of a rare language is no accident.
+        if "-".join(words) in name.split(".") and ENGLISH in (first, second):
+            first, second = (
+                first or possible_language(words[0]),
+                second or possible_language(words[1]),
+            )
+        is_region = words[0].islower() and words[1].isupper()  # As in de-AT.
+        if first and second and first != second and not is_region:
+            pairs.append((first, second))
+    return next((pair for pair in pairs if ENGLISH in map(base, pair)), pairs[0] if pairs else ())
 
 
-def named_language(path: str, wanted: tuple[str, ...] = ()) -> tuple[str | None, str]:
-    """The one language of `train.de.gz` or `deu_Latn/0.parquet`, and the path without it."""
+def _without_tail(word: str, wanted: tuple[str, ...]) -> str | None:
+    """The language of `de_Test`, whose second part only looks like a script."""
+    return language_in(re.split(r"[-_]", word)[0], wanted)
+
+
+def named_language(
+    path: str, wanted: tuple[str, ...] = (), patterns: Collection[str] = ()
+) -> tuple[str | None, str]:
+    """The one language of `train.de.gz` or `deu_Latn/0.parquet`, and the path with `*` for it.
+
+    Where other files have that pattern, any ISO 639 code counts, however rare its language is.
+    """
     folder, words = path.rpartition("/")[0], plain_name(path).split(".")
     for index in reversed(range(len(words))):
-        if named_pair(words[index]):
+        if named_pair(words[index], wanted):
             return None, path
-        if code := language_in(words[index].removeprefix("c4-"), wanted):
-            return code, "/".join([folder, ".".join([*words[:index], "*", *words[index + 1 :]])])
+        pattern = "/".join([folder, ".".join([*words[:index], "*", *words[index + 1 :]])])
+        find = possible_language if pattern in patterns else language_in
+        if code := find(words[index].removeprefix("c4-"), wanted):
+            return code, pattern
     if found := re.findall(rf"/({_WITH_SCRIPT})(?=/|$)", folder):
         return language_in(found[-1]), path.replace(found[-1], "*")
     return None, path
@@ -67,30 +156,17 @@ def differing_languages(paths: Sequence[str], wanted: tuple[str, ...]) -> tuple[
     Such a word may be a code by accident, so this is only a hint."""
     if len(paths) != 2:
         return ()
-    first, second = (re.split(r"[/._-]", path) for path in paths)
+    word = r"(?<![^/._-])[a-z]{2,3}[-_](?:[A-Z]{2}|[A-Z][a-z]{3})(?![^/._-])|[^/._-]+"
+    first, second = (re.findall(word, path) for path in paths)
     differing = [words for words in itertools.zip_longest(first, second) if len(set(words)) > 1]
     if len(differing) != 1 or None in differing[0]:
         return ()
-    try:
-        codes = tuple(language_in(w, wanted) or languages.normalize(w) for w in differing[0])
-    except UserError:
-        return ()
-    return codes if codes[0] != codes[1] else ()
+    codes = [code for word in differing[0] if (code := possible_language(word, wanted))]
+    return tuple(codes) if len(set(codes)) == 2 else ()
 
 
-def language_fields(names: Iterable[str], wanted: Sequence[str]) -> dict[str, str]:
-    """Those of a header's or an object's names that stand for a language, by language."""
-    words = {name: re.sub(r"(?i)[ _](text|sentence)s?\s*$", "", name) for name in names}
-    fields = {code: n for n, word in words.items() if (code := language_in(word, tuple(wanted)))}
-    if wanted:
-        return {code: name for code, name in fields.items() if code in wanted}
-    if len(words) > 2 and fields.get("id", "").strip().lower() == "id":
-        del fields["id"]  # Among more than two names it is an identifier, not Indonesian.
-    return fields
-
-
-def pairings(codes: Sequence[str]) -> list[tuple[str, ...]]:
-    """The records that texts in these languages make: beyond two, English with each other one."""
-    if len(codes) <= 2 or ENGLISH not in codes:
-        return [tuple(codes[:2])]
-    return [(ENGLISH, code) for code in codes if code != ENGLISH]
+def field_language(name: str, wanted: tuple[str, ...] = ()) -> str | None:
+    """The language that a column or field may be named for, as in `de`, `German` or `de_text`."""
+    word = name.strip().removeprefix("translation.")
+    word = re.sub(r"(?i)^(text|sentence)[ _]|[ _](text|sentence)s?$", "", word)
+    return possible_language(word, wanted)

@@ -2,22 +2,33 @@
 
 import dataclasses
 import re
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 UNKNOWN = ""
 """The language of a document that is still to be identified."""
 
-Format = Literal["text", "aligned", "table", "jsonl", "parquet", "tfds", "tmx", "wet"]
+Format = Literal[
+    "text", "aligned", "table", "csv", "jsonl", "parquet", "tfds", "tmx", "xliff", "po", "wet"
+]
 
 
 @dataclasses.dataclass(frozen=True)
 class Input:
-    """What is read in one pass: a file, or line-aligned files."""
+    """What is read in one pass: a file, or line-aligned files.
+
+    Stores know their inputs by this class's `repr`, so fields that are added stay out of it.
+    """
 
     format: Format
     paths: tuple[str, ...]
     languages: tuple[str, ...] = ()
+    """The languages of its texts in order, for a file that does not name them itself."""
     columns: tuple[str, ...] = ()
+    wanted: tuple[str, ...] = dataclasses.field(default=(), repr=False)
+    """The languages that the user stated. Where a record has more, only these are read."""
+    paragraphs: bool = dataclasses.field(default=False, repr=False)
+    unescape: bool | None = dataclasses.field(default=None, repr=False)
 
     @property
     def has_margin_scores(self) -> bool:
@@ -26,7 +37,7 @@ class Input:
 
 
 class Record(NamedTuple):
-    """A document, with one language and text, or a pair, with two."""
+    """A document, with one language and text, or one text in two or more languages."""
 
     line: int
     languages: tuple[str, ...]
@@ -39,3 +50,12 @@ class Skipped(NamedTuple):
     line: int
     problem: str
     outcome: Literal["unreadable", "heading"] = "unreadable"
+
+
+def english_pairs(codes: Sequence[str]) -> list[tuple[int, ...]]:
+    """The places of the texts that go together: among three or more, English with each other."""
+    english = [n for n, code in enumerate(codes) if code.partition("-")[0] == "en"]
+    if len(codes) <= 2 or not english:
+        return [tuple(range(len(codes)))]
+    first = codes.index("en") if "en" in codes else english[0]
+    return [(first, other) for other in range(len(codes)) if other != first]

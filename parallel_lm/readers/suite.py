@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from parallel_lm.config.components import PrepareConfig, SuiteConfig
 from parallel_lm.config.evaluation import LANGUAGE_FIELD, Benchmark
 from parallel_lm.errors import UserError
-from parallel_lm.languages import ENGLISH
+from parallel_lm.languages import ENGLISH, choose, normalize
 from parallel_lm.readers.benchmarks.items import Item, read_items
 from parallel_lm.readers.benchmarks.question_prompts import XNLI_WORDS
 from parallel_lm.runtime.files import fingerprint
@@ -48,19 +48,33 @@ class BenchmarkTask:
 
 def covered(benchmark: Benchmark, languages: Sequence[str]) -> list[str]:
     available = benchmark.languages or _PUBLISHED_IN.get(benchmark.task) or languages
-    return [language for language in languages if language in available]
+    return [language for language in languages if _variant(language, available)]
+
+
+def _variant(language: str, available: Sequence[str]) -> str | None:
+    same = (code for code in available if normalize(code) == language)
+    return next(same, None) or choose(language, available)
+
+
+def read_split(
+    benchmark: Benchmark, location: str, language: str, most: int | None = None
+) -> list[Item]:
+    """The items of a run's language, in the variant that the benchmark's `languages` name."""
+    variant = _variant(language, benchmark.languages) or language
+    variant = max(variant, language, key=len)  # The more exact of the two.
+    return read_items(benchmark.task, location, variant, most, benchmark.columns)
 
 
 def scored_texts(config: PrepareConfig) -> Iterator[str]:
     """The texts of every scored split, whatever its `limit`, for keeping them out of training."""
     splits = {
-        (benchmark.task, benchmark.data, language): None
+        (benchmark.task, benchmark.data, benchmark.columns, language): benchmark
         for benchmark in config.evaluation.benchmarks.values()
         for direction in _directions(benchmark, (ENGLISH, *config.languages))
         for language in direction
     }
-    for split in splits:
-        for item in read_items(*split):
+    for (*_, language), benchmark in splits.items():
+        for item in read_split(benchmark, benchmark.data, language):
             yield from item.passages
 
 
@@ -72,14 +86,14 @@ def suite_tasks(config: SuiteConfig) -> Iterator[BenchmarkTask]:
 def benchmark_tasks(
     name: str, benchmark: Benchmark, languages: Sequence[str]
 ) -> Iterator[BenchmarkTask]:
-    read = functools.lru_cache(maxsize=4)(functools.partial(read_items, benchmark.task))
-    directions = _directions(benchmark, languages)
+    read = functools.lru_cache(maxsize=4)(functools.partial(read_split, benchmark))
+    directions = _directions(benchmark, list(map(normalize, languages)))
 
     def items_at(location: str, source: str, target: str, most: int | None) -> list[Item]:
         items = _distinct(read(location, source, most))
         others = (code for pair in directions for code in pair if code != source)
         other = None if LANGUAGE_FIELD in location else next(others, None)
-        if other and items[0].passages == read(location, other, most)[0].passages:
+        if other and _passages(items) == _passages(read(location, other, most)):
             raise UserError(
                 f"{location}: holds one language, and {name} needs {source} and {other}; "
                 f"put {LANGUAGE_FIELD} in the name, or set the benchmark's `languages`"
@@ -105,6 +119,10 @@ def _directions(benchmark: Benchmark, languages: Sequence[str]) -> list[tuple[st
         return [(code, code) for code in codes]
     others = [code for code in codes if code != ENGLISH]
     return [pair for code in others for pair in ((ENGLISH, code), (code, ENGLISH))]
+
+
+def _passages(items: list[Item]) -> list[tuple[str, ...]]:
+    return [item.passages for item in items]
 
 
 def _distinct(items: list[Item]) -> list[Item]:

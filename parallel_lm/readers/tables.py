@@ -1,157 +1,192 @@
-"""Plain text, line-aligned files and tab-separated files. A quote never spans cells or lines."""
+"""The rows of a table as named fields, for corpora and for benchmarks alike.
 
-import collections
+A table is a tab-separated, comma-separated, JSON or parquet file. The columns of one without a
+header are named by their numbers, from 1.
+"""
+
 import itertools
-import math
+import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from parallel_lm.config.corpus import ROLES
+import pyarrow
+import pyarrow.parquet
+
 from parallel_lm.errors import UserError
-from parallel_lm.readers.lines import NOT_TEXT, is_text, unchecked_lines
-from parallel_lm.readers.names import language_fields, language_in, pairings
-from parallel_lm.readers.quotes import quotes_every_text, unquoted
-from parallel_lm.readers.records import UNKNOWN, Input, Record, Skipped
+from parallel_lm.readers.cells import SAMPLED_ROWS, Cells, csv_cells, tsv_cells
+from parallel_lm.readers.lines import (
+    NOT_TEXT,
+    damaged,
+    is_text,
+    open_bytes,
+    unchecked_lines,
+    whole_lines,
+)
+from parallel_lm.readers.records import Format, Skipped
 
-_SAMPLED_ROWS = 50
-_TITLE_ROWS = 5
-_URL = re.compile(r"https?://\S*")
-_SCORE_HEADING = re.compile(r"score|margin|similarity", re.IGNORECASE)
-_TEXT_HEADING = re.compile(r"(source|target|src|tgt|trg|text|sentence|translation)([ _]?\w+)?")
-
-Row = tuple[int, list[str]]
-
-
-def read_text(input_: Input) -> Iterator[Record | Skipped]:
-    codes = input_.languages or (UNKNOWN,)
-    for number, line in enumerate(unchecked_lines(input_.paths[0]), 1):
-        if line and not line.isspace():
-            yield Record(number, codes, (line,))
-
-
-def read_aligned(input_: Input) -> Iterator[Record | Skipped]:
-    rows = enumerate(itertools.zip_longest(*map(unchecked_lines, input_.paths)), 1)
-    for number, row in rows:
-        if not any(line and not line.isspace() for line in row):
-            continue
-        if None in row:
-            counts = [number - (line is None) for line in row]
-            for _, rest in rows:
-                counts = [n + (line is not None) for n, line in zip(counts, rest, strict=True)]
-            sizes = " but ".join(f"{p} has {n}" for p, n in zip(input_.paths, counts, strict=True))
-            raise UserError(f"unequal line counts: {sizes}; line-aligned files must match")
-        yield _scored(number, input_.languages, row[:2], row[2] if row[2:] else None)
+FORMATS: dict[str, Format] = {
+    **dict.fromkeys(["jsonl", "json", "ndjson"], "jsonl"),
+    **dict.fromkeys(["tsv", "tab"], "table"),
+    "csv": "csv",
+    "parquet": "parquet",
+}
+"""By the suffix of a file's name."""
+TITLE_ROWS = 5
+_PARQUET_ROWS = 256
+_BETWEEN_OBJECTS = re.compile(r"[\s,]*")
 
 
-def read_table(input_: Input) -> Iterator[Record | Skipped]:
-    rows = _rows(input_)
-    head = list(itertools.islice(rows, _SAMPLED_ROWS))
-    if not head:
+class Row(NamedTuple):
+    line: int
+    fields: dict[str, Any]
+
+
+class Header(NamedTuple):
+    rows: int
+    """How many rows at the top are a title or a header."""
+    names: Sequence[str]
+
+
+def read_rows(
+    path: str,
+    form: Format,
+    find_header: Callable[[list[Cells]], Header],
+    is_benchmark: bool = False,
+    is_one_column: bool = False,
+    used_fields: Callable[[list[Row]], Collection[str]] | None = None,
+) -> Iterator[Row | Skipped]:
+    """`find_header` and `used_fields` judge by the first rows. A benchmark is limited in size, and
+    is read whole; a corpus is streamed, and a parquet file's unused columns stay on the disk."""
+    if form == "parquet":
+        return _parquet_rows(path, used_fields)
+    lines = iter(whole_lines(path)) if is_benchmark else unchecked_lines(path)
+    if form == "jsonl":
+        return _json_document(list(lines), path) if is_benchmark else _json_lines(lines, path)
+    if form == "csv":
+        return _named(csv_cells(lines, path), path, find_header)
+    return _named(tsv_cells(lines, is_one_column, is_benchmark), path, find_header)
+
+
+def _named(
+    rows: Iterator[Cells], path: str, find_header: Callable[[list[Cells]], Header]
+) -> Iterator[Row | Skipped]:
+    if not (head := list(itertools.islice(rows, SAMPLED_ROWS))):
         return
     if not is_text("".join(head[0][1])) and not all(is_text("".join(c)) for _, c in head[1:2]):
-        raise UserError(f"{input_.paths[0]}:{head[0][0]}: {NOT_TEXT}")
-    headings, columns = _layout(head, input_)
-    yield from (Skipped(n, "\t".join(cells), "heading") for n, cells in head[:headings])
-    places = {UNKNOWN if role == "text" else role: n for n, role in enumerate(columns)}
-    codes = [code for code in places if code not in ROLES]
-    records = [(pair, [places[code] for code in pair]) for pair in pairings(codes)]
-    width, score_at = len(columns), places.get("score")
-    for number, cells in itertools.chain(head[headings:], rows):
+        raise UserError(f"{path}:{head[0][0]}: {NOT_TEXT}")
+    header = find_header(head)
+    yield from (Skipped(n, "\t".join(cells), "heading") for n, cells in head[: header.rows])
+    names: list[str] = []
+    for number, name in enumerate(map(str.strip, header.names), 1):
+        names.append(name if name and name not in names else f"{name} {number}".strip())
+    width = len(names)
+    for line, cells in itertools.chain(head[header.rows :], rows):
         if len(cells) != width and (len(cells) < width or "".join(cells[width:]).strip()):
-            yield Skipped(number, f"{len(cells)} tab-separated columns in place of {width}")
-            continue
-        score = None if score_at is None else cells[score_at]
-        for pair, at in records:
-            yield _scored(number, pair, [cells[index] for index in at], score)
-
-
-def _rows(input_: Input) -> Iterator[Row]:
-    numbered = enumerate(unchecked_lines(input_.paths[0]), 1)
-    lines = ((number, line) for number, line in numbered if line and not line.isspace())
-    head = list(itertools.islice(lines, _SAMPLED_ROWS))
-    are_all_quoted = quotes_every_text([line for _, line in head])
-    for number, line in itertools.chain(head, lines):
-        row = [line] if len(input_.columns) == 1 else line.split("\t")
-        yield number, unquoted(row, are_all_quoted) if '"' in line else row
-
-
-def _number(cell: str) -> float | None:
-    try:
-        value = float(cell.replace(",", "."))
-    except ValueError:
-        return None
-    return value if math.isfinite(value) else None
-
-
-def _scored(
-    line: int, codes: tuple[str, ...], texts: Sequence[str], written: str | None
-) -> Record | Skipped:
-    if written is None:
-        return Record(line, codes, tuple(texts))
-    if (score := _number(written)) is None:
-        return Skipped(line, f"the score {written[:40]!r} is not a number")
-    return Record(line, codes, tuple(texts), score)
-
-
-def _layout(head: list[Row], input_: Input) -> tuple[int, Sequence[str]]:
-    """How many rows are a title or a header, and what each column holds."""
-    filled = [[n for n, cell in enumerate(cells) if cell.strip()] for _, cells in head]
-    widths = collections.Counter(places[-1] + 1 for places in filled if places)
-    width = len(input_.columns) or max(widths, key=lambda w: (w > 1, widths[w], w), default=1)
-    is_full = [len(places) >= min(width, 2) for places in filled[: _TITLE_ROWS + 1]]
-    titles = is_full.index(True) if any(is_full) else 0
-    header = _header(head[titles][1], input_)
-    headings = titles + (header is not None)
-    body = [cells for _, cells in head[headings:] if len(cells) >= width]
-    columns = input_.columns or header or _guessed_columns(body, width, input_)
-    if not columns and width == 1:
-        raise UserError(
-            f"{input_.paths[0]}:{head[0][0]}: has no tab; save it as tab-separated text"
-        )
-    if not columns:
-        raise UserError(
-            f"{input_.paths[0]}:{head[titles][0]}: cannot tell what its {width} tab-separated "
-            "columns hold; set `languages`, or `columns` such as skip,en,de,score"
-        )
-    if "text" in columns and len(input_.languages) == 1:
-        columns = [input_.languages[0] if role == "text" else role for role in columns]
-    return headings, columns
-
-
-def _header(cells: list[str], input_: Input) -> list[str] | None:
-    """The columns that a header names: none if it names no language, and None for other rows."""
-    names = [cell.strip() for cell in cells]
-    while names[1:] and not names[-1]:
-        names.pop()
-    fields = language_fields(names, input_.languages) or language_fields(names, ())
-    scores = [name for name in names if _SCORE_HEADING.fullmatch(name)][:1]
-    if len(fields) >= 2 and (len(names) > 2 or "en" in fields):
-        roles = {name: code for code, name in fields.items()} | dict.fromkeys(scores, "score")
-        return [roles.pop(name, "skip") for name in names]
-    known = [
-        n for n in names if _TEXT_HEADING.fullmatch(n.lower()) or language_in(n) or n in scores
-    ]
-    return [] if len(set(known)) >= min(2, len(names)) else None
-
-
-def _guessed_columns(body: list[list[str]], width: int, input_: Input) -> list[str]:
-    """Scores, addresses and credits show by their look; the other columns are the texts."""
-    roles = []
-    for index in range(width):
-        cells = [row[index].strip() for row in body]
-        most = len(cells) / 2 if width > max(1, len(input_.languages)) else math.inf
-        if sum(_number(cell) is not None for cell in cells) > most:
-            # A column of whole numbers counts the rows.
-            roles.append("skip" if all(cell.isdigit() for cell in cells) else "score")
-        elif sum(bool(_URL.fullmatch(cell)) or cell.startswith("CC-BY") for cell in cells) > most:
-            roles.append("skip")
+            yield Skipped(line, f"{len(cells)} column(s) in place of {width}")
         else:
-            roles.append("text")
-    if roles == ["text", "skip", "text", "skip", "text"]:  # CCAligned's documents.
-        roles[0] = "skip"
-    codes = list(input_.languages or ["text"])
-    if width == 1 and not input_.languages:  # Commas or semicolons may separate its columns.
-        return []
-    if roles.count("text") != len(codes) or roles.count("score") > 1:
-        return []
-    return [codes.pop(0) if role == "text" else role for role in roles]
+            yield Row(line, dict(zip(names, cells, strict=False)))
+
+
+def header_with(names: Iterable[str], head: list[Cells]) -> Header | None:
+    """The first row that has all these names, if it is near the top. Numbers are no names."""
+    wanted = {name.casefold() for name in names if not name.isdigit()}
+    for index, (_, cells) in enumerate(head[: TITLE_ROWS + 1] if wanted else ()):
+        if wanted <= {cell.strip().casefold() for cell in cells}:
+            return Header(index + 1, without_blank_end(cells))
+    return None
+
+
+def without_blank_end(cells: list[str]) -> list[str]:
+    return cells[: max((n for n, cell in enumerate(cells, 1) if cell.strip()), default=1)]
+
+
+def _json_lines(lines: Iterator[str], path: str) -> Iterator[Row | Skipped]:
+    is_first = True
+    for number, line in enumerate(lines, 1):
+        if not line or line.isspace():
+            continue
+        if is_first and (line.lstrip().startswith("[") or line.strip() == "{"):
+            yield from _json_document(whole_lines(path), path)
+            return
+        is_first = False
+        try:
+            fields = json.loads(line, strict=False)
+        except (ValueError, RecursionError):
+            fields = None
+        yield _object(number, fields)
+
+
+def _json_document(lines: list[str], path: str) -> Iterator[Row | Skipped]:
+    """One array of objects, or objects one after another, however they are spread over lines."""
+    text = "\n".join(lines).rstrip()
+    is_array = text.lstrip().startswith("[") and text.endswith("]")
+    end, stop = (text.index("[") + 1, len(text) - 1) if is_array else (0, len(text))
+    decoder, line, counted = json.JSONDecoder(strict=False), 1, 0
+    while (start := _BETWEEN_OBJECTS.match(text, end).end()) < stop:  # type: ignore[union-attr]
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            fields, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            raise UserError(f"{path}:{line}: not valid JSON ({error}); mend this item") from None
+        yield _object(line, fields)
+
+
+def _object(line: int, fields: Any) -> Row | Skipped:
+    if isinstance(fields, dict):
+        return Row(line, fields)
+    return Skipped(line, "not a JSON object with named fields")
+
+
+def _parquet_rows(
+    path: str, used_fields: Callable[[list[Row]], Collection[str]] | None
+) -> Iterator[Row]:
+    number = 0
+    with open_bytes(path) as file:
+        try:
+            table = pyarrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
+            unread, used = dict.fromkeys(table.schema_arrow.names), None
+            if used_fields and (head := next(table.iter_batches(SAMPLED_ROWS), None)):
+                used = list(used_fields([Row(*row) for row in enumerate(head.to_pylist(), 1)]))
+            for batch in table.iter_batches(_PARQUET_ROWS, columns=used, use_threads=False):
+                for fields in batch.to_pylist():
+                    number += 1
+                    yield Row(number, unread | fields)
+        except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
+            raise damaged(f"{path}:{number + 1}", error) from None
+
+
+Keys = tuple[str | int, ...]
+"""The way to a value through nested objects and lists."""
+
+
+def find_keys(place: str, value: Any) -> Keys | None:
+    """A place is a field's name in any letter case, a column's number from 1, or a path with dots
+    such as `translation.en` or `answers.0`. Within a list, numbers count from 0."""
+    names = list(value) if isinstance(value, Mapping) else []
+    if place.isdecimal() and place not in names and 0 < int(place) <= len(names):
+        return (names[int(place) - 1],)
+    if isinstance(value, list):
+        keys: dict[str, str | int] = {str(index): index for index in range(len(value))}
+    else:
+        keys = {name.strip().casefold(): name for name in names} | {name: name for name in names}
+    cuts = [(place[:n], place[n + 1 :]) for n, mark in enumerate(place) if mark == "."]
+    for first, rest in [(place, ""), *cuts]:
+        if (key := keys.get(first, keys.get(first.casefold()))) is None:
+            continue
+        if (inner := find_keys(rest, value[key]) if rest else ()) is not None:
+            return (key, *inner)
+    return None
+
+
+def value_at(keys: Keys, value: Any) -> Any:
+    try:
+        for key in keys:
+            value = None if isinstance(value, str) else value[key]
+    except (LookupError, TypeError):
+        return None
+    return value
+
+
+def listed(fields: Iterable[str]) -> str:
+    return f"{', '.join(fields):.200}"

@@ -1,5 +1,6 @@
 """Datasets that tensorflow-datasets has already prepared. Nothing is downloaded."""
 
+import itertools
 import json
 import os
 import re
@@ -7,9 +8,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from parallel_lm.errors import UserError
-from parallel_lm.readers.objects import records_in
+from parallel_lm.readers.layout import records_of
 from parallel_lm.readers.records import Input, Record, Skipped
-from parallel_lm.runtime.files import Path
+from parallel_lm.readers.tables import Row
+from parallel_lm.runtime.files import Path, absolute
 
 PREFIX = "tfds:"
 _INFO_FILE = "dataset_info.json"
@@ -28,7 +30,7 @@ def parts(name: str) -> list[str]:
     if "train" not in splits:
         raise UserError(f"{name}: has no train split; choose another dataset")
     shards = range(len(splits["train"]["shardLengths"]))
-    return [f"{PREFIX}{info.parent.resolve()}#{shard}" for shard in shards]
+    return [f"{PREFIX}{absolute(info.parent)}#{shard}" for shard in shards]
 
 
 def description(part: str) -> str:
@@ -40,8 +42,8 @@ def read_tfds(input_: Input) -> Iterator[Record | Skipped]:
 
     folder, _, shard = input_.paths[0].removeprefix(PREFIX).rpartition("#")
     dataset = tensorflow_datasets.builder_from_directory(folder).as_dataset(f"train[{shard}shard]")
-    for number, example in enumerate(dataset.as_numpy_iterator(), 1):
-        yield from records_in(number, _decoded(example), input_.languages)
+    examples = enumerate(map(_decoded, dataset.as_numpy_iterator()), 1)
+    return records_of(itertools.starmap(Row, examples), input_)
 
 
 def _decoded(value: Any) -> Any:

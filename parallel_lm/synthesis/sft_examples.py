@@ -15,9 +15,8 @@ from parallel_lm.inference.prompts import Prompts, start_token
 from parallel_lm.languages import ENGLISH
 from parallel_lm.mixtures.order import shuffled
 from parallel_lm.mixtures.tasks import MixtureTask, language_weight
-from parallel_lm.readers.benchmarks.items import read_items
 from parallel_lm.readers.conversations import ASSISTANT, Turn, read_conversations
-from parallel_lm.readers.suite import benchmark_tasks, covered
+from parallel_lm.readers.suite import benchmark_tasks, covered, read_split
 from parallel_lm.runtime.files import derive_seed
 from parallel_lm.synthesis.checks import letters
 from parallel_lm.tokens.store import Store
@@ -122,6 +121,9 @@ def _aligned_pairs(config: TranslatorConfig, language: str) -> dict[str, list[Pa
         if "devtest" in location.rpartition("/")[2].lower():
             raise UserError(f"{location}: devtest is the split that is scored; post-train on dev")
         files = Benchmark(task="translation", data=location)
+        for benchmark in _translation_benchmarks(config, language):
+            if benchmark.shots_from == location:
+                files = files.replace(columns=benchmark.columns, languages=benchmark.languages)
         from_english = next(benchmark_tasks("posttrain.aligned", files, (ENGLISH, language)))
         found[location] = [(item.context, item.choices[0]) for item in from_english.items]
     return found
@@ -133,7 +135,7 @@ def _scored_pairs(config: TranslatorConfig, language: str) -> list[set[str]]:
         {
             letters(item.context)
             for code in (ENGLISH, language)
-            for item in read_items("translation", benchmark.data, code)
+            for item in read_split(benchmark, benchmark.data, code)
         }
         - {""}
         for benchmark in _translation_benchmarks(config, language)

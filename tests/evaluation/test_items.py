@@ -123,7 +123,7 @@ def test_a_quote_or_a_line_separator_in_tsv_is_text(tmp_path):
     ("line", "problem"),
     [
         ('{"id": "y", "question": ', "not valid JSON"),
-        ("[1]", "should be an object"),
+        ("[1]", "not a JSON object"),
         (json.dumps(ai2("ABCD", "E")), "must be just one of A, B, C, D"),
         (json.dumps(ai2("AAB", "A")), "must be just one of"),
         (json.dumps(ai2("A", "A")), "two or more choices"),
@@ -247,7 +247,7 @@ def test_a_space_after_each_comma_is_no_part_of_a_choice(tmp_path, quoted):
 @pytest.mark.parametrize("first", ["My test\t\t", "A cat.;A pet.;entailment"])
 def test_a_title_with_no_header_or_another_separator_is_named(tmp_path, first):
     (tmp_path / "x.tsv").write_text(f"{first}\nA dog.\tA pet.\tentailment\n")
-    with pytest.raises(UserError, match=r"x.tsv:1: one cell.*title.*tabs"):
+    with pytest.raises(UserError, match=r"x.tsv:1: (one cell|1 column).*title.*tabs"):
         read_items("xnli", str(tmp_path / "x.tsv"), "en")
 
 

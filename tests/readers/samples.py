@@ -4,6 +4,7 @@ import json
 from xml.sax.saxutils import escape
 
 from parallel_lm.config.corpus import Source
+from parallel_lm.languages import major_variant
 from parallel_lm.readers.formats import read_records
 from parallel_lm.readers.inputs import find_inputs
 from parallel_lm.readers.records import Record
@@ -84,6 +85,6 @@ def records(files, max_bad_share=0.001, **settings):
 
 
 def read(files, **settings):
-    """Each record's texts, by language."""
+    """Each record's texts, by language. A region shows only where it cannot be ignored."""
     found = (record for record in records(files, **settings) if isinstance(record, Record))
-    return [dict(zip(record.languages, record.texts, strict=True)) for record in found]
+    return [dict(zip(map(major_variant, r.languages), r.texts, strict=True)) for r in found]

@@ -75,7 +75,7 @@ def test_a_few_bad_records_are_skipped_and_more_stop_the_run(tmp_path):
     rows[99], rows[200], rows[300] = b"one\ttwo\tthree\n", b"alone\n", b"caf\xe9\tx\n"
     assert len(read(write(tmp_path, {"a.en-de.tsv": b"".join(rows)}))) == 2997
     files = write(tmp_path, {"a.en-de.tsv": b"".join([*rows, b"alone\n"])})
-    with pytest.raises(UserError, match=r"tsv:100: 3 tab-separated columns in place of 2; 4 of"):
+    with pytest.raises(UserError, match=r"tsv:100: 3 column\(s\) in place of 2; 4 of"):
         read(files)
     assert len(read(files, max_bad_share=0.01)) == 2997
 
@@ -86,13 +86,13 @@ def test_a_few_bad_records_are_skipped_and_more_stop_the_run(tmp_path):
         ("a.en-de.tsv", table("{en}\t{de}").encode("utf-16"), ":1: not UTF-8"),
         ("a.de.txt", "Tag\nschläft\n".encode("latin-1"), ":2: not UTF-8"),
         ("a.de.txt", "eins\rzwei\r", "CR alone"),
-        ("a.en-de.tsv", table("{en};{de}"), "tab-separated"),
+        ("a.en-de.tsv", table("{en};{de}"), "has no tab"),
         ("a.tsv", "en,de\n" + table("{en},{de}"), "has no tab"),
-        ("a.tsv", table("{en}\t{de}"), "set `languages`"),
+        ("a.tsv", table("{en}\t{de}"), "--columns en=1,de=2"),
         ("a.en-de.tsv", table("{en}\t{de}\t{de}"), "`columns`"),
-        ("a.en-de.csv", "a,b\n", "tab-separated"),
-        ("a.json", '[{"text": "a"}]', "not JSON lines"),
-        ("a.jsonl", '{"content": "a"}', "has the fields content"),
+        ("a.en-de.csv", 'a,"b\nc,d\n', "not valid CSV"),
+        ("a.json", '[{"text": "a"},\n{"text"}]', ":2: not valid JSON"),
+        ("a.jsonl", '{"body": "a"}', "--columns text=body"),
         ("a.jsonl", '{"text": "\\ud800"}', "not UTF-8"),
         ("a.jsonl", '{"text": "ab", "english_spans": [[1, 5]]}', "english_spans"),
         ("a.jsonl", '{"a":' * 100_000, "not a JSON object"),

@@ -143,7 +143,7 @@ def test_tmx_matches_by_language_and_drops_formatting(tmp_path):
     ]
     files = write(tmp_path, {"a.tmx": tmx(units)})
     lone = {"en": "", "de": "zwei"}
-    assert read(files) == [{"en": "one", "fr": "un"}, {"en": "one", "de": "eins"}, lone]
+    assert read(files) == [{"en": "one", "fr": "un", "de": "eins"}, lone]
     assert read(files, languages="en,de") == [{"en": "one", "de": "eins"}, lone]
 
 
@@ -195,7 +195,7 @@ def test_a_prepared_tensorflow_dataset(tmp_path, monkeypatch):
         ("en_XX-ja_XX.tsv.xz", ("en", "ja")),
         ("en_XX-tl_XX.tsv.xz", ("en", "tl")),
         ("zsm_Latn-eng_Latn.gz", ("ms", "en")),
-        ("en-zh_CN.txt.zip", ("en", "zh")),
+        ("en-zh_CN.txt.zip", ("en", "zh-CN")),
         ("news_pt-BR.txt", ()),
         ("train-dev.tsv", ()),
     ],
@@ -210,7 +210,7 @@ def test_pairs_in_names(name, expected):
         ("c4-fil.tfrecord-00000-of-00064.json.gz", "tl"),
         ("arb_Arab.dev", "ar"),
         ("train.msa.gz", "ms"),
-        ("data/zho_Hans/000.parquet", "zh"),
+        ("data/zho_Hans/000.parquet", "zh-Hans"),
         ("all.txt", None),
         ("train.src", None),
     ],

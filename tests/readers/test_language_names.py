@@ -2,7 +2,6 @@
 
 import pytest
 
-from parallel_lm.errors import UserError
 from parallel_lm.readers.names import named_language, named_pair
 from tests.readers.samples import read, wet, write
 
@@ -27,14 +26,13 @@ def test_a_wanted_language_is_found_in_any_spelling(tmp_path, code, english, oth
 
 def test_an_id_field_is_not_taken_for_indonesian(tmp_path):
     files = write(tmp_path, {"c.jsonl": '{"id": "1", "English": "House.", "Swahili": "Nyumba."}'})
-    with pytest.raises(UserError, match="one for each language"):
-        read(files)
+    assert read(files) == [{"en": "House.", "sw": "Nyumba."}]
 
 
 def test_a_region_or_the_word_to_is_no_language():
     assert named_pair("more.en-to-de.tsv") == ("en", "de")
     names = ("OpenSubtitles.en-pt_br.pt_br", "wiki.pt-br.jsonl", "train.zh-tw")
-    assert [named_language(name)[0] for name in names] == ["pt", "pt", "zh"]
+    assert [named_language(name)[0] for name in names] == ["pt-BR", "pt-BR", "zh-TW"]
 
 
 def test_pages_of_several_languages_are_left_to_the_identifier(tmp_path):

@@ -3,18 +3,30 @@
 import collections
 import dataclasses
 import itertools
+import pathlib
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from parallel_lm import languages
+from parallel_lm.config.columns import roles_and_places
 from parallel_lm.errors import UserError
 from parallel_lm.readers.benchmarks.locations import records_at
-from parallel_lm.readers.benchmarks.question_prompts import XNLI_WORDS, prompt_words
-from parallel_lm.readers.benchmarks.records import Record
+from parallel_lm.readers.benchmarks.question_prompts import (
+    XNLI_WORDS,
+    cue_language,
+    has_prompt_words,
+    prompt_words,
+)
+from parallel_lm.readers.benchmarks.records import FROM_ONE, Fields, MissingField, Record
 from parallel_lm.readers.lines import plain_name
+from parallel_lm.readers.names import possible_language
+from parallel_lm.runtime.files import is_remote
 
 _LETTERS = "ABCDEFGHIJ"
 _ID_FIELDS = ("id", "story_id", "InputStoryid")
+# As in test-00000-of-00001 and 0000, which say nothing of what a file or folder is about.
+_SPLIT_NAME = re.compile(r"(test|dev|val|valid|validation|train|data)?[-_]?[\d]*(-of-\d+.*)?")
 _XNLI_LABELS = ("ENTAILMENT", "NEUTRAL", "CONTRADICTION")
 
 
@@ -40,15 +52,34 @@ class Item:
         return f"{self.context} {self.choices[self.gold]}"
 
 
-def read_items(task: str, location: str, language: str, most: int | None = None) -> list[Item]:
-    parse, columns = _TASKS[task]
-    records = records_at(location, language, columns)
+def read_items(
+    task: str, location: str, language: str, most: int | None = None, columns: Sequence[str] = ()
+) -> list[Item]:
+    parse, known = _TASKS[task]
+    roles = {role.lower() for role, _ in roles_and_places(columns)}
+    if (unknown := sorted(roles - known.roles.keys())) and not known.are_texts:
+        raise UserError(
+            f"`columns`: {task} has no role {unknown[0]!r}; use {', '.join(known.roles)}"
+        )
+    records = records_at(location, language, known, columns)
+    if columns and not unknown:
+        records = (record.with_roles(columns, known) for record in records)
     if task == "xnli":  # The published file holds every language.
-        records = (r for r in records if not r.has("language") or r.get("language") == language)
+        records = (
+            r for r in records if not r.has("language") or _find(language, [r.get("language")])
+        )
     items = []
     numbers: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
     for record in itertools.islice(records, most):
-        item = parse(record, language)
+        if record.has("flores_passage") and task == "multiple_choice" and not columns:
+            record = _belebele(record, language)
+        try:
+            item = parse(record, language)
+        except MissingField as error:
+            example = ",".join(f"{role}=FIELD" for role in known.roles if role not in _OPTIONAL)
+            raise UserError(
+                f"{error}; check the task, or name the fields with --columns {example}"
+            ) from None
         number = next(numbers[item.intro])
         has_id = any(map(record.has, _ID_FIELDS))
         own = record.text(*_ID_FIELDS) if has_id else str(number)
@@ -68,6 +99,12 @@ def read_items(task: str, location: str, language: str, most: int | None = None)
     return items
 
 
+def _find(language: str, spellings: Iterable[Any]) -> str | None:
+    """The one of these spellings that names the language."""
+    codes = {code: s for s in spellings if (code := possible_language(str(s)))}
+    return codes.get(languages.choose(language, codes) or "")
+
+
 def _options(
     record: Record, texts: Sequence[Any], answer: Any, labels: Sequence[Any] | None = None
 ) -> tuple[tuple[str, ...], int]:
@@ -82,8 +119,16 @@ def _options(
         raise record.error(
             f"the answer {answer!r:.20} must be just one of {', '.join(names):.60}; "
             "mend the item, or use a split that has answers"
+            + f"; if answers count from 1, name their field with --columns {FROM_ONE}=FIELD"
+            * (labels is None and _label(answer) == str(len(choices)))
         )
     return tuple(choices), names.index(_label(answer))
+
+
+def _listed_options(record: Record, answer: Any) -> tuple[tuple[str, ...], int]:
+    """For a list of choices, and an answer that is a letter or a number from 0."""
+    labels = _LETTERS if _label(answer).isalpha() else None
+    return _options(record, record.sequence("choices"), answer, labels)
 
 
 def _label(value: Any) -> str:
@@ -110,9 +155,13 @@ def _asked(question: str, options: tuple[tuple[str, ...], int], language: str) -
 
 def _arc(record: Record, language: str) -> Item:
     if record.has("instruction"):  # Okapi, which the harness cleans as it does HellaSwag.
-        choices, gold = _lettered(record)
-        cleaned = tuple(map(_without_markup, choices))
+        written, gold = _lettered(record)
+        cleaned = tuple(map(_without_markup, written))
         return _asked(_without_markup(record.text("instruction")), (cleaned, gold), language)
+    choices = record.get("choices") if record.has("choices") else None
+    if isinstance(choices, list) and not any(isinstance(choice, dict) for choice in choices):
+        options = _listed_options(record, record.get("answerKey"))
+        return _asked(record.text("question"), options, language)
     is_nested = isinstance(record.get("question"), dict)  # AI2's own layout.
     question = Record(record.place, record.get("question")) if is_nested else record
     if isinstance(question.get("choices"), dict):
@@ -133,9 +182,7 @@ def _arc(record: Record, language: str) -> Item:
 
 def _mmlu(record: Record, language: str) -> Item:
     if record.has("choices"):
-        answer = record.get("answer")
-        labels = _LETTERS if str(answer).isalpha() else None
-        options = _options(record, record.sequence("choices"), answer, labels)
+        options = _listed_options(record, record.get("answer"))
     else:
         options = _lettered(record)
     if record.has("subject"):
@@ -143,10 +190,18 @@ def _mmlu(record: Record, language: str) -> Item:
     elif record.has("id") and "/" in record.text("id"):
         subject = record.text("id").partition("/")[0]
     else:
-        subject = re.sub(r"([_-](test|dev|val)\b)?\..*", "", plain_name(record.file).lower())
+        subject = _subject_in(record.file)
     item = _asked(record.text("question", "instruction").strip(), options, language)
     intro = prompt_words(language).subject.format(subject.replace("_", " "))
     return dataclasses.replace(item, id=f"{subject}/", intro=f"{intro}\n\n")
+
+
+def _subject_in(path: str) -> str:
+    """The name of the file, or else of the nearest folder that is more than a split's name."""
+    name = re.sub(r"([_-](test|dev|val)\b(-\d+-of-.*)?)?\..*", "", plain_name(path).lower())
+    whole = path if is_remote(path) else str(pathlib.Path(path).absolute())
+    folders = (folder.lower() for folder in reversed(whole.split("/")[:-1]) if folder != "..")
+    return next((n for n in (name, *folders) if not _SPLIT_NAME.fullmatch(n)), name)
 
 
 def _hellaswag(record: Record, language: str) -> Item:
@@ -166,12 +221,12 @@ def _xnli(record: Record, language: str) -> Item:
             return record.text(*names)
         if "translation" in texts:
             texts = dict(zip(texts.get("language", ()), texts["translation"], strict=False))
-        return Record(record.place, texts).text(language)
+        return Record(record.place, texts).text(_find(language, texts) or language)
 
-    if language not in XNLI_WORDS:
+    if cue_language(language) not in XNLI_WORDS:
         raise UserError(f"xnli has no cue words for {language}, only for {' '.join(XNLI_WORDS)}")
     premise, hypothesis = side("premise", "sentence1"), side("hypothesis", "sentence2")
-    right, *verdicts = XNLI_WORDS[language]
+    right, *verdicts = XNLI_WORDS[cue_language(language)]
     texts = [f"{premise}, {right}? {verdict}, {hypothesis}" for verdict in verdicts]
     answer = _label(record.get("label", "gold_label")).replace("CONTRADICTORY", "CONTRADICTION")
     options = _options(record, texts, answer, None if answer.isdigit() else _XNLI_LABELS)
@@ -189,8 +244,19 @@ def _story(record: Record, language: str) -> Item:
 
 
 def _multiple_choice(record: Record, language: str) -> Item:
-    options = _options(record, record.sequence("choices"), record.get("label"))
-    return Item(record.text("prompt"), *options, (record.text("prompt"),))
+    prompt = record.text("prompt")
+    return Item(prompt, *_listed_options(record, record.get("label")), (prompt,))
+
+
+def _belebele(record: Record, language: str) -> Record:
+    """Its languages have their items in different orders, and a link and a number identify one."""
+    passage, question = record.text("flores_passage"), record.text("question")
+    prompt = _asked(question, ((), 0), language).context if has_prompt_words(language) else question
+    choices = "+".join(f"mc_answer{number}" for number in (1, 2, 3, 4))
+    columns = [f"choices={choices}", f"{FROM_ONE}=correct_answer_num"]
+    columns += ["id=link+question_number"] * record.has("link")
+    record = record.with_roles(columns, _TASKS["multiple_choice"][1])
+    return record.with_fields(prompt=f"{passage}\n{prompt}")
 
 
 def _passage(record: Record, language: str) -> Item:
@@ -198,15 +264,39 @@ def _passage(record: Record, language: str) -> Item:
     return Item(text, (text if text.strip() else "",), 0, (text,))
 
 
-# How to read a record, and the columns of a table that has no header.
-_TASKS: dict[str, tuple[Callable[[Record, str], Item], Sequence[str]]] = {
-    "arc_easy": (_arc, ()),
-    "arc_challenge": (_arc, ()),
-    "hellaswag": (_hellaswag, ()),
-    "mmlu": (_mmlu, ("question", "A", "B", "C", "D", "answer")),
-    "xnli": (_xnli, ("premise", "hypothesis", "label")),
-    "xstorycloze": (_story, ()),
-    "multiple_choice": (_multiple_choice, ()),
-    "translation": (_passage, ("text",)),
-    "bits_per_byte": (_passage, ("text",)),
+def _roles(*names: str, label: str = "") -> dict[str, str]:
+    """`label` is the field that holds the answer, as a letter or as a number from 0."""
+    return {name: name for name in ("id", *names)} | dict.fromkeys(
+        ["label", FROM_ONE] * bool(label), label
+    )
+
+
+_OPTIONAL = ("id", "subject", "language", FROM_ONE)
+_ARC = Fields(_roles("question", "choices", label="answerKey"))
+_TEXTS = Fields(_roles("text"), ("text",))
+_TASKS: dict[str, tuple[Callable[[Record, str], Item], Fields]] = {
+    "arc_easy": (_arc, _ARC),
+    "arc_challenge": (_arc, _ARC),
+    "hellaswag": (
+        _hellaswag,
+        Fields(_roles("activity_label", "context", "endings", label="label")),
+    ),
+    "mmlu": (
+        _mmlu,
+        Fields(
+            _roles("subject", "question", "choices", label="answer"),
+            ("question", "A", "B", "C", "D", "answer"),
+        ),
+    ),
+    "xnli": (
+        _xnli,
+        Fields(
+            _roles("language", "premise", "hypothesis", label="label"),
+            ("premise", "hypothesis", "label"),
+        ),
+    ),
+    "xstorycloze": (_story, Fields(_roles("context", "endings", "answer_right_ending"))),
+    "multiple_choice": (_multiple_choice, Fields(_roles("prompt", "choices", label="label"))),
+    "translation": (_passage, _TEXTS),
+    "bits_per_byte": (_passage, _TEXTS),
 }

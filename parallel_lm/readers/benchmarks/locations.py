@@ -1,6 +1,7 @@
 """From `data`, as a config writes it, to one language's records."""
 
 import functools
+import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -11,9 +12,10 @@ import fsspec
 from parallel_lm import languages
 from parallel_lm.config.evaluation import LANGUAGE_FIELD
 from parallel_lm.errors import UserError, suggestion
-from parallel_lm.readers.benchmarks.records import Record, read_records
+from parallel_lm.readers.benchmarks.records import Fields, Record, read_records
 from parallel_lm.readers.hub import download
 from parallel_lm.readers.lines import split_archive
+from parallel_lm.readers.names import possible_language
 from parallel_lm.runtime.files import expand_home, is_remote, local_matches, missing
 
 # FLORES names one member of these macrolanguages, and FLORES+ has renamed Chinese and Tagalog.
@@ -23,25 +25,76 @@ _OTHER_SPELLINGS = {
     "mn": ["khk_Cyrl"], "ne": ["npi_Deva"], "no": ["nob_Latn"], "om": ["gaz_Latn"],
     "or": ["ory_Orya"], "ps": ["pbt_Arab"], "qu": ["quy_Latn"], "sq": ["als_Latn"],
     "sw": ["swh_Latn"], "tl": ["fil_Latn", "fil"], "uz": ["uzn_Latn"], "yi": ["ydd_Hebr"],
-    "zh": ["cmn_Hans"],
+    "zh": ["cmn_Hans", "zho_Hant", "cmn_Hant"],
 }  # fmt: skip
 
 
-def records_at(location: str, language: str, columns: Sequence[str]) -> Iterator[Record]:
+def records_at(
+    location: str, language: str, known: Fields, columns: Sequence[str] = ()
+) -> Iterator[Record]:
     if location.startswith("tfds:"):
-        return _from_tfds(location.replace(LANGUAGE_FIELD, language))
+        bare = languages.choose(language, [languages.base(language)]) or language
+        return _from_tfds(location.replace(LANGUAGE_FIELD, bare))
     if archive := re.match(r".*?\.(tar|tar\.gz|tgz)(?=/|$)", location):
         raise UserError(f"{archive[0]}: a tar archive; unpack it, and name the files in it")
-    codes = [language, languages.flores_code(language), *_OTHER_SPELLINGS.get(language, [])]
-    codes += [code[:3] for code in codes[1:]]
-    spelled = list(dict.fromkeys(location.replace(LANGUAGE_FIELD, code) for code in codes))
-    find = _hub_files if location.startswith("hub:") else _files
-    if not (files := next(filter(None, map(find, spelled)), None)):
-        is_optional = len(spelled) > 1 and language != languages.ENGLISH
+    if not (files := _files_in(language, location)):
+        is_optional = LANGUAGE_FIELD in location and language != languages.ENGLISH
         fix = f", or leave {language} out of the config's or the benchmark's `languages`"
         split = " or split" * location.startswith("hub:")
-        raise UserError(f"{missing(spelled[0])}{split}; check the name{fix * is_optional}")
-    return (record for file in files for record in read_records(file, columns))
+        absent = missing(location.replace(LANGUAGE_FIELD, language))
+        raise UserError(f"{absent}{split}; check the name{fix * is_optional}")
+    return (record for file in files for record in read_records(file, known, columns, language))
+
+
+def _files_in(language: str, location: str) -> list[str]:
+    """The files of the one variant that fits, under the first of its spellings that exists."""
+    find = _hub_files if location.startswith("hub:") else _files
+    if LANGUAGE_FIELD not in location:
+        return find(location)
+    spellings = _usual_spellings(language)
+    if find is _hub_files:  # Each look-up is a request, so the first that fits is taken.
+        fitting = (s for s, code in spellings.items() if languages.choose(language, [code]))
+        return next(filter(None, (find(location.replace(LANGUAGE_FIELD, s)) for s in fitting)), [])
+    found: dict[str, list[str]] = {}
+    for spelling, code in (spellings | _spellings_at(location, language)).items():
+        if code not in found and (files := find(location.replace(LANGUAGE_FIELD, spelling))):
+            found[code] = files
+        if language in found:
+            break
+    try:
+        return found.get(languages.choose(language, found) or "", [])
+    except languages.SeveralVariants as error:
+        raise UserError(
+            f"{location}: {language} may be {' or '.join(error.variants)}; choose with --lang "
+            f"{error.variants[0]}, or in the benchmark's `languages`"
+        ) from None
+
+
+def _usual_spellings(language: str) -> dict[str, str]:
+    """Each with the code that it stands for. The more exact ones come first."""
+    bare = languages.base(language)
+    flores = [languages.flores_code(language), *_OTHER_SPELLINGS.get(bare, [])]
+    spellings = [language, language.replace("-", "_"), *flores, bare, *(s[:3] for s in flores)]
+    codes = {spelling: languages.parse(spelling) for spelling in spellings}
+    return {s: code if languages.base(code) == bare else bare for s, code in codes.items()}
+
+
+def _spellings_at(location: str, language: str) -> dict[str, str]:
+    """Any spellings of the language or its variants in the names where `{lang}` stands."""
+    before, _, after = expand_home(location).partition(LANGUAGE_FIELD)
+    folder = before[: before.rfind("/") + 1]
+    system, path = fsspec.url_to_fs(folder or ".")
+    start = f"{glob.escape(path) if system.isdir(path) else path}/{before[len(folder) :]}"
+    end = after.partition("/")[0].replace(LANGUAGE_FIELD, "?*")
+    found = {}
+    for name in sorted(system.glob(f"{start}?*?{end}")):
+        parts = re.split(r"([-_.@ ])", name.rpartition("/")[2])
+        spans = ("".join(parts[n : n + k]) for n in range(0, len(parts), 2) for k in (1, 3, 5))
+        for spelling in spans:
+            code = possible_language(spelling)
+            if code and languages.base(code) == languages.base(language):
+                found[spelling] = code
+    return found
 
 
 def _files(pattern: str) -> list[str]:

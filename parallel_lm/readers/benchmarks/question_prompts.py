@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from parallel_lm import languages
 from parallel_lm.errors import UserError
 
 
@@ -31,6 +32,7 @@ _PROMPT_WORDS = {
     "tr": ("Soru", "Cevap", "Aşağıda {} hakkında sorular (cevaplarıyla) yer almaktadır."),
     "vi": ("Câu hỏi", "Trả lời", "Sau đây là các câu hỏi (kèm câu trả lời) về {}."),
     "zh": ("问题", "答案", "以下是关于{}的问题(附答案)。"),
+    "zh-Hant": ("問題", "答案", "以下是關於{}的問題(附答案)。"),
 }
 
 # "right", "Yes", "Also", "No": lm-evaluation-harness's words, so that scores compare. Only the
@@ -49,7 +51,17 @@ XNLI_WORDS = {
 }
 
 
+def cue_language(language: str) -> str:
+    """Regions share their language's words, but a script needs words of its own."""
+    bare, script = languages.base(language), languages.script(language)
+    return bare if script == languages.script(bare) else f"{bare}-{script}"
+
+
+def has_prompt_words(language: str) -> bool:
+    return cue_language(language) in _PROMPT_WORDS
+
+
 def prompt_words(language: str) -> PromptWords:
-    if language not in _PROMPT_WORDS:
+    if not has_prompt_words(language):
         raise UserError(f"no cue words for {language}; write whole prompts as task multiple_choice")
-    return PromptWords(*_PROMPT_WORDS[language])
+    return PromptWords(*_PROMPT_WORDS[cue_language(language)])

@@ -1,31 +1,50 @@
 """A benchmark's file as records, each of which knows its line."""
 
-import csv
-import json
+import collections
+import contextlib
+import functools
+import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
-
-import pyarrow
+from typing import Any, NamedTuple
 
 from parallel_lm import languages
+from parallel_lm.config.columns import is_positional, roles_and_places
+from parallel_lm.config.corpus import Source
 from parallel_lm.errors import UserError
-from parallel_lm.readers.lines import (
-    damaged,
-    is_text,
-    mostly_tabbed,
-    open_bytes,
-    plain_name,
-    read_lines,
-)
-from parallel_lm.readers.quotes import is_quoted, quotes_every_text, unquoted
+from parallel_lm.readers import records as corpus
+from parallel_lm.readers import tables
+from parallel_lm.readers.cells import Cells
+from parallel_lm.readers.formats import read_records as read_corpus
+from parallel_lm.readers.guessing import find_header
+from parallel_lm.readers.inputs import inputs_of
+from parallel_lm.readers.lines import is_text, mostly_tabbed, suffix_of, whole_lines
+from parallel_lm.readers.names import language_in
+from parallel_lm.readers.tables import Header, Row, find_keys, listed, value_at
+from parallel_lm.readers.variants import Selection
 
-MAX_CHARACTERS = 2**29
-_BETWEEN_OBJECTS = re.compile(r"[\s,]*")
 # A table has a header if its first full row has one of these.
 _HEADINGS = {"question", "instruction", "prompt", "premise", "sentence1", "inputsentence1"}
 _TEXT_HEADINGS = {"text", "sentence"}
-_LANGUAGE_NAMES = {languages.name(code).lower() for code in languages.ALL}
+_PAIR_FORMATS = ("tmx", "xlf", "xliff", "po")
+_LISTS = ("choices", "endings")
+FROM_ONE = "label_from_1"
+
+
+class Fields(NamedTuple):
+    """What a task knows of its files' fields."""
+
+    roles: Mapping[str, str] = {}
+    """Each role that `columns` may give, and the field that it then stands for."""
+    bare_columns: Sequence[str] = ()
+    """The columns of a table without a header."""
+
+    @property
+    def are_texts(self) -> bool:
+        return "text" in self.roles
+
+
+NO_FIELDS = Fields()
 
 
 def _key(name: str) -> str:
@@ -38,6 +57,7 @@ class Record:
         self.place, self.file = place, file
         if not isinstance(fields, Mapping):
             raise self.error(f"{fields!r:.40} should be an object with named fields")
+        self._given = fields
         self._fields = {_key(name): value for name, value in fields.items() if value is not None}
 
     def error(self, problem: str) -> UserError:
@@ -50,8 +70,8 @@ class Record:
         """The first of these fields that is there."""
         for name in filter(self.has, names):
             return self._fields[_key(name)]
-        found = ", ".join(self._fields)
-        raise self.error(f"no {names[0]!r} among the fields ({found:.150}); add it, or check task")
+        found = listed(name for name, value in self._given.items() if value is not None)
+        raise MissingField(f"{self.place}: no {names[0]!r} among the fields ({found})")
 
     def text(self, *names: str) -> str:
         text = self.as_text(self.get(*names), names[0])
@@ -62,7 +82,8 @@ class Record:
     def sequence(self, *names: str) -> list[Any]:
         if not isinstance(value := self.get(*names), list):
             raise self.error(
-                f"{names[0]!r} is {value!r:.40}; make it a list, which takes JSON or parquet"
+                f"{names[0]!r} is {value!r:.40}; make it a list, or give each choice a column and "
+                "name them, as in --columns choices=a+b+c"
             )
         return value
 
@@ -71,117 +92,135 @@ class Record:
             raise self.error(f"{name!r} holds {value!r:.40}; make it text")
         return str(value)
 
+    def with_roles(self, columns: Sequence[str], known: Fields) -> "Record":
+        """The record with the fields that `columns` names under the names that the task reads."""
+        values = collections.defaultdict(list)
+        for role, place in roles_and_places(columns):
+            for part in [place] if find_keys(place, self._given) else place.split("+"):
+                if (keys := find_keys(part.strip(), self._given)) is None:
+                    raise self.error(
+                        f"`columns` names {part!r} for {role}, but the fields are "
+                        f"{listed(self._given)}; name one of those"
+                    )
+                values[role.lower()].append(value_at(keys, self._given))
+        stated: dict[str, Any] = {}
+        for role, parts in values.items():
+            if role == FROM_ONE:
+                number = str(parts[0]).strip().removesuffix(".0")
+                if not re.fullmatch(r"0?[1-9]\d{0,5}", number):
+                    raise self.error(
+                        f"the answer {parts[0]!r:.20} is no number from 1; mend the item"
+                    )
+                parts = [int(number) - 1]
+            if parts[1:] and role not in _LISTS:
+                texts = (self.as_text(part, role) for part in parts if part is not None)
+                parts = [("#" if role == "id" else "\n").join(filter(None, texts))]
+            stated[known.roles[role]] = parts if parts[1:] else parts[0]
+        return self.with_fields(**stated)
 
-def read_records(path: str, columns: Sequence[str] = ()) -> Iterator[Record]:
-    """`columns` names those of a table without a header; `["text"]` allows plain lines."""
-    suffix = plain_name(path).rpartition(".")[2].lower()
-    if suffix == "parquet":
-        rows = _parquet(path)
-    elif suffix in ("sgm", "xml", "html", "tmx"):
+    def with_fields(self, **fields: Any) -> "Record":
+        taken = set(map(_key, fields))
+        others = {name: value for name, value in self._given.items() if _key(name) not in taken}
+        return Record(self.place, others | fields, self.file)
+
+
+class MissingField(UserError):
+    """A caller that knows the task adds the fix to this message."""
+
+
+def read_records(
+    path: str, known: Fields = NO_FIELDS, columns: Sequence[str] = (), language: str = ""
+) -> Iterator[Record]:
+    """A file of texts may hold several languages. Then those in `language` are read."""
+    suffix = suffix_of(path)
+    if suffix in ("sgm", "xml", "html") or (suffix in _PAIR_FORMATS and not known.are_texts):
         raise UserError(f"{path}: holds markup; convert it to plain lines or JSON lines")
-    elif suffix == "zip":
+    if suffix == "zip":
         raise UserError(f"{path}: an archive; name the file in it, as in {path}/NAME")
-    elif list(columns) == ["text"] and suffix not in ("json", "jsonl", "ndjson", "csv", "tsv"):
-        rows = _plain_lines(path)
-    elif suffix in ("csv", "tsv", "txt"):
-        rows = _table(path, suffix == "csv", columns)
-    else:
-        rows = _json(path)
-    return (Record(f"{path}:{number}", fields, path) for number, fields in rows)
+    if known.are_texts and (texts := _texts_in(language, path, columns, known)) is not None:
+        return texts
+    if known.are_texts and suffix not in tables.FORMATS and not columns:
+        return _plain_lines(path)
+    form = tables.FORMATS.get(suffix, "table" if suffix == "txt" or known.are_texts else "jsonl")
+    header = functools.partial(_header, path=path, known=known, columns=columns)
+    rows = tables.read_rows(path, form, header, is_benchmark=True)
+    return _records(rows, path, form)
 
 
-def _lines(path: str) -> Iterator[str]:
-    size = 0
-    for line in read_lines(path):
-        if (size := size + len(line) + 1) > MAX_CHARACTERS:
-            raise UserError(f"{path}: over {MAX_CHARACTERS:,} characters; score a part of it")
-        yield line
+def _records(rows: Iterator[Row | corpus.Skipped], path: str, form: str) -> Iterator[Record]:
+    for row in rows:
+        if isinstance(row, corpus.Skipped):
+            if row.outcome == "unreadable":
+                raise UserError(f"{path}:{row.line}: {row.problem}; {_mend(form)}")
+            continue
+        cells = list(row.fields.values())
+        if form in ("table", "csv") and cells[1:] and not any(cells[1:]) and "id" not in row.fields:
+            raise UserError(f"{path}:{row.line}: one cell, which is no item; {_mend(form)}")
+        yield Record(f"{path}:{row.line}", row.fields, path)
 
 
-def _plain_lines(path: str) -> Iterator[tuple[int, Any]]:
-    lines = list(_lines(path))
-    if mostly_tabbed(lines):
+def _mend(form: str) -> str:
+    if form not in ("table", "csv"):
+        return "mend the item"
+    marks = "commas" if form == "csv" else "tabs"
+    return f"remove it if it is a title, separate its columns with {marks}, or set --columns"
+
+
+def _texts_in(
+    language: str, path: str, columns: Sequence[str], known: Fields
+) -> Iterator[Record] | None:
+    """One language of a file that the corpus readers find to be parallel, or else None."""
+    is_stated = any(role.lower() not in known.roles for role, _ in roles_and_places(columns))
+    if not is_stated and (columns or suffix_of(path) not in (*tables.FORMATS, *_PAIR_FORMATS)):
+        return None
+    with contextlib.suppress(*[] if is_stated or suffix_of(path) in _PAIR_FORMATS else [UserError]):
+        (input_,) = inputs_of([path], Source.checked(files=path, columns=columns))
+        records = (r for r in read_corpus(input_, 0) if isinstance(r, corpus.Record))
+        first = list(itertools.islice(records, 1))
+        if is_stated or (first and first[0].languages[1:]):
+            return _one_language(itertools.chain(first, records), language, path)
+    return None
+
+
+def _one_language(records: Iterator[corpus.Record], language: str, path: str) -> Iterator[Record]:
+    selection = Selection([language], "choose with --lang {}, or the benchmark's `languages`")
+    for record in records:
+        chosen = selection.labels(record.languages, path)
+        texts = (
+            t for code, t in zip(record.languages, record.texts, strict=True) if code in chosen
+        )
+        yield Record(f"{path}:{record.line}", {"text": next(texts, "")}, path)
+
+
+def _plain_lines(path: str) -> Iterator[Record]:
+    if mostly_tabbed(lines := whole_lines(path)):
         raise UserError(f"{path}:1: has tab-separated columns; name it NAME.tsv, with a header")
-    return ((number, {"text": line}) for number, line in enumerate(lines, 1))
+    return (Record(f"{path}:{n}", {"text": line}, path) for n, line in enumerate(lines, 1))
 
 
-def _parquet(path: str) -> Iterator[tuple[int, Any]]:
-    from pyarrow import parquet
-
-    with open_bytes(path) as file:
-        try:
-            batches = parquet.ParquetFile(file).iter_batches(4096)
-            yield from enumerate((row for batch in batches for row in batch.to_pylist()), 1)
-        except (pyarrow.ArrowException, OSError) as error:
-            raise damaged(path, error) from None
-
-
-def _json(path: str) -> Iterator[tuple[int, Any]]:
-    """JSON lines, or one array."""
-    text = "\n".join(_lines(path)).rstrip()
-    is_array = text.lstrip().startswith("[") and text.endswith("]")
-    end, stop = (text.index("[") + 1, len(text) - 1) if is_array else (0, len(text))
-    decoder, line, counted = json.JSONDecoder(strict=False), 1, 0
-    while (start := _BETWEEN_OBJECTS.match(text, end).end()) < stop:  # type: ignore[union-attr]
-        line, counted = line + text.count("\n", counted, start), start
-        try:
-            fields, end = decoder.raw_decode(text, start)
-        except (ValueError, RecursionError) as error:
-            raise UserError(f"{path}:{line}: not valid JSON ({error}); mend this item") from None
-        yield line, fields
-
-
-def _table(path: str, is_csv: bool, columns: Sequence[str]) -> Iterator[tuple[int, Any]]:
-    lines = list(_lines(path))
-    rows = _csv_rows(path, lines, len(columns)) if is_csv else _tsv_rows(lines)
-    filled = [(number, cells) for number, cells in rows if any(map(str.strip, cells))]
-    if len(columns) == 1 and filled and _key("".join(filled[0][1])) in _LANGUAGE_NAMES:
-        filled[0] = (filled[0][0], ["text"])
-    for index, (_, cells) in enumerate(filled[:5]):
+def _header(head: list[Cells], path: str, known: Fields, columns: Sequence[str]) -> Header:
+    places = [place for _, place in roles_and_places(columns)]
+    for names in (places, [part.strip() for place in places for part in place.split("+")]):
+        if found := tables.header_with(names, head):
+            return found
+    first = head[0][1]
+    if known.are_texts and not columns and len(first) == 1 and _names_a_language(first[0]):
+        return Header(1, ["text"])
+    for index, (_, cells) in enumerate(head[: tables.TITLE_ROWS]):
         # A lone word further down is a text.
-        is_texts = len(columns) == 1 and (index == 0 or len(cells) > 1)
+        is_texts = known.are_texts and (index == 0 or len(cells) > 1)
         if (_TEXT_HEADINGS if is_texts else _HEADINGS).intersection(map(_key, cells)):
-            columns, filled = cells, filled[index + 1 :]
+            return Header(index + 1, tables.without_blank_end(cells))
+        if sum(map(bool, cells)) > 1:  # This row is no title above a header.
             break
-        if sum(map(bool, cells)) > 1:  # Not a title above the header.
-            break
-    for number, cells in filled:
-        if len(columns) != 1 and not any(cells[1:]):
-            raise UserError(
-                f"{path}:{number}: one cell, which is no item; remove it if it is a title, "
-                f"or separate its columns with {'commas' if is_csv else 'tabs'}"
-            )
-        if len(cells) < len(columns) or any(cells[len(columns) :]):
-            wanted = f"{len(columns)} ({', '.join(columns):.80})" if columns else "a header"
-            raise UserError(f"{path}:{number}: {len(cells)} column(s), not {wanted}; mend the row")
-        yield number, dict(zip(columns, cells, strict=False))
+    if known.bare_columns and not columns:
+        return Header(0, known.bare_columns)
+    if not columns:  # The first row's names then appear in the message about a missing field.
+        return Header(1, first)
+    stated = ("skip",) * len(columns) * is_positional(columns)
+    return find_header(head, corpus.Input("table", (path,), columns=stated))
 
 
-def _tsv_rows(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
-    """One row can show a writer's quotes too: speech has no quoted label, and a spreadsheet
-    quotes a text for its comma."""
-    are_all_quoted = quotes_every_text([line for line in lines if line.strip()])
-    for number, line in enumerate(lines, 1):
-        cells = line.split("\t")
-        is_row_quoted = (len(cells) > 1 or "," in line) and all(map(is_quoted, cells))
-        yield number, unquoted(cells, are_all_quoted or is_row_quoted)
-
-
-def _csv_rows(path: str, lines: list[str], width: int) -> Iterator[tuple[int, list[str]]]:
-    def first_rows(delimiter: str) -> list[list[str]]:
-        rows = csv.reader((s[:9999].replace("\r", "") for s in lines[:9]), delimiter=delimiter)
-        return [cells for cells in rows if len(cells) >= (2 if width == 1 else max(width, 3))]
-
-    delimiter = max(",;\t", key=lambda delimiter: len(first_rows(delimiter)))
-    # A space after every separator is the writer's habit. After a few, it is part of the text.
-    cells = [cell for row in first_rows(delimiter) for cell in row[1:]]
-    is_spaced = all(cell.startswith(" ") for cell in cells if not {delimiter, '"'} & set(cell))
-    ended = (f"{line}\n" for line in lines)
-    reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=is_spaced, strict=True)
-    number = 1
-    try:
-        for cells in reader:
-            yield number, cells
-            number = reader.line_num + 1
-    except csv.Error as error:
-        raise UserError(f"{path}:{number}: not valid CSV ({error}); mend its quotes") from None
+def _names_a_language(word: str) -> bool:
+    code = language_in(word)
+    return bool(code) and languages.name(str(code)).lower() == word.strip().lower()

@@ -1,0 +1,168 @@
+"""Turns the rows of a table, or the lines of aligned files, into a corpus's records."""
+
+import functools
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from parallel_lm.config.columns import is_positional, roles_and_places
+from parallel_lm.config.corpus import ROLES
+from parallel_lm.errors import UserError
+from parallel_lm.readers import guessing
+from parallel_lm.readers.cells import SAMPLED_ROWS
+from parallel_lm.readers.guessing import SPANS, as_number
+from parallel_lm.readers.names import named_pair, possible_language
+from parallel_lm.readers.records import UNKNOWN, Input, Record, Skipped
+from parallel_lm.readers.tables import Keys, Row, find_keys, listed, read_rows, value_at
+
+_MISSING = re.compile(r"__NULL__|_ _ NULL _ _")  # The TED talks corpus marks a gap so.
+_MOST_LAYOUTS = 1024
+
+
+class Layout:
+    """Makes a record from one value for each role."""
+
+    def __init__(self, roles: Sequence[str], input_: Input) -> None:
+        self._at = {role: index for index, role in enumerate(roles)}
+        self._wanted = input_.wanted
+        self._codes = tuple(role for role in roles if role not in (*ROLES, SPANS))
+        text_roles, self._language_roles = self._codes, []
+        if "text" in roles and not self._codes:
+            text_roles, self._language_roles = ("text",), self._present("language")
+            self._codes = input_.languages if len(input_.languages) == 1 else (UNKNOWN,)
+        elif not self._codes:
+            text_roles, self._codes = ("source", "target"), input_.languages
+            self._language_roles = self._present("source_language", "target_language")
+            self._language_roles = self._language_roles or self._present("language_pair")
+            if len(self._codes) != 2 and not self._language_roles:
+                raise UserError(
+                    f"{input_.paths[0]}: nothing says which languages its source and target are; "
+                    "name them in that order, as in --langs en,de, or the source's `languages`"
+                )
+        self._text_places = [self._at[role] for role in text_roles]
+        self._is_document = text_roles == ("text",)
+
+    def _present(self, *roles: str) -> list[str]:
+        return list(roles) if all(role in self._at for role in roles) else []
+
+    def record(self, line: int, values: Sequence[Any]) -> Record | Skipped:
+        codes, texts = self._codes, [values[index] for index in self._text_places]
+        if self._language_roles:
+            written = [str(values[self._at[role]] or "") for role in self._language_roles]
+            if not (codes := _row_languages(tuple(written), len(texts), self._wanted)):
+                return Skipped(line, f"{' and '.join(written)[:40]!r} names no language")
+        if not all(type(text) is str and "NULL" not in text for text in texts):
+            if not all(text is None or isinstance(text, str) for text in texts):
+                return Skipped(line, "its text is not a string")
+            codes, texts = self._without_missing(codes, texts)
+        score, spans = (values[self._at[r]] if r in self._at else None for r in ("score", SPANS))
+        if score is not None and (score := as_number(written_score := score)) is None:
+            return Skipped(line, f"the score {str(written_score)[:40]!r} is not a number")
+        if spans and not _are_spans(spans, len(texts[0])):
+            return Skipped(line, "english_spans is not a list of [start, end] within the text")
+        return Record(line, codes, tuple(texts), score, tuple(map(tuple, spans)) if spans else ())
+
+    def _without_missing(
+        self, codes: tuple[str, ...], texts: list[Any]
+    ) -> tuple[tuple[str, ...], list[str]]:
+        """A record in many languages loses those that it lacks. A pair gets an empty side."""
+        if not self._is_document:
+            texts = [None if text and _MISSING.search(text) else text for text in texts]
+        present = {code: text for code, text in zip(codes, texts, strict=True) if text is not None}
+        if len(present) < 2:
+            return codes, [text or "" for text in texts]
+        return tuple(present), list(present.values())
+
+
+@functools.lru_cache(maxsize=4096)
+def _row_languages(
+    written: tuple[str, ...], count: int, wanted: tuple[str, ...]
+) -> tuple[str, ...]:
+    if len(written) < count:  # Both are in one cell: `en-de`, or the end of a Tatoeba id line.
+        if "\t" not in written[0]:
+            return named_pair(written[0], wanted)
+        written = tuple(written[0].split("\t")[-2:])
+    codes = [possible_language(word.removeprefix("__label__"), wanted) for word in written]
+    return tuple(filter(None, codes)) if all(codes) else ()
+
+
+def _are_spans(spans: Any, length: int) -> bool:
+    if not isinstance(spans, list) or any(not isinstance(s, list) or len(s) != 2 for s in spans):
+        return False
+    edges = [0, *(edge for span in spans for edge in span), length]
+    return all(isinstance(edge, int) for edge in edges) and edges == sorted(edges)
+
+
+def read_table(input_: Input) -> Iterator[Record | Skipped]:
+    def used_fields(head: list[Row]) -> set[str]:
+        places = _places([_flat(row.fields) for row in head], input_).values()
+        tops = (str(keys[0]) for keys in places)
+        return {name if name in head[0].fields else "translation" for name in tops}
+
+    rows = read_rows(
+        input_.paths[0],
+        input_.format,
+        functools.partial(guessing.find_header, input_=input_),
+        is_one_column=is_positional(input_.columns) and len(input_.columns) == 1,
+        used_fields=used_fields,
+    )
+    return records_of(rows, input_)
+
+
+def records_of(rows: Iterable[Row | Skipped], input_: Input) -> Iterator[Record | Skipped]:
+    """JSON lines may differ in their fields, so each set of fields has a layout of its own. A set
+    without one makes its rows unreadable. If that is all of the first rows, the file is refused.
+    """
+    rows = iter(rows)
+    head = list(itertools.islice(rows, SAMPLED_ROWS))
+    sample = [_flat(row.fields) for row in head if isinstance(row, Row)]
+    layouts: dict[tuple[str, ...], tuple[Layout, list[Keys]] | UserError] = {}
+
+    def layout_of(fields: dict[str, Any]) -> tuple[Layout, list[Keys]] | UserError:
+        if (names := tuple(fields)) not in layouts:
+            if len(layouts) > _MOST_LAYOUTS:
+                layouts.clear()
+            try:
+                places = _places([f for f in sample if tuple(f) == names] or [fields], input_)
+                layouts[names] = Layout(list(places), input_), list(places.values())
+            except UserError as error:
+                layouts[names] = error
+        return layouts[names]
+
+    errors = [found for found in map(layout_of, sample) if isinstance(found, UserError)]
+    if errors and len(errors) == len(sample):
+        raise errors[0]
+    for row in itertools.chain(head, rows):
+        if isinstance(row, Skipped):
+            yield row
+        elif isinstance(found := layout_of(fields := _flat(row.fields)), UserError):
+            yield Skipped(row.line, f"its fields ({listed(fields)}) are not those of other rows")
+        else:
+            yield found[0].record(row.line, [value_at(keys, fields) for keys in found[1]])
+
+
+def _flat(fields: dict[str, Any]) -> dict[str, Any]:
+    """Hugging Face datasets keep the texts of a pair in an object named `translation`."""
+    if not isinstance(texts := fields.get("translation"), dict):
+        return fields
+    return fields | {f"translation.{name}": text for name, text in texts.items()}
+
+
+def _places(sample: list[dict[str, Any]], input_: Input) -> dict[str, Keys]:
+    """Where each role is: as the user stated, or else as the names and the first rows show."""
+    if not input_.columns:
+        return {role: (name,) for role, name in guessing.guess_roles(sample, input_).items()}
+    places = {}
+    for role, place in roles_and_places(input_.columns):
+        if is_positional(input_.columns):
+            keys: Keys | None = (list(sample[0])[int(place) - 1],)
+        else:
+            keys = next(filter(None, (find_keys(place, fields) for fields in sample)), None)
+        if not keys:
+            raise UserError(
+                f"{input_.paths[0]}: `columns` names {place!r} for {role}, but the file has "
+                f"{listed(sample[0])}; {guessing.advice(sample, input_)}"
+            )
+        places[role] = keys
+    return places

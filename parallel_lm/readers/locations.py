@@ -1,0 +1,74 @@
+"""Finds a source's files, and tells whether they have changed."""
+
+import collections
+import concurrent.futures
+import pathlib
+from collections.abc import Iterable
+from typing import Any
+
+import fsspec
+
+from parallel_lm.errors import UserError
+from parallel_lm.readers import tfds
+from parallel_lm.readers.lines import split_archive
+from parallel_lm.runtime.files import fingerprint, is_remote, local_matches, missing
+
+Stamp = tuple[int, str]
+"""The size of a file, and a value that changes when the file does."""
+
+_LISTED_FROM_FILES = 8
+_REQUESTS = 32
+
+
+def matching_files(pattern: str) -> list[str]:
+    if is_remote(pattern):
+        filesystem, inner = fsspec.url_to_fs(pattern)
+        found = filesystem.glob(inner, detail=True).items()
+        paths = [filesystem.unstrip_protocol(p) for p, info in found if info["type"] == "file"]
+        paths = paths or [pattern] * bool(split_archive(pattern)[1])
+    else:
+        local = str(pathlib.Path(pattern).absolute())
+        if pathlib.Path(local).is_dir():
+            raise UserError(f"{pattern}: a folder; name its files, such as {pattern.rstrip('/')}/*")
+        if pathlib.Path(split_archive(local)[0]).exists():
+            return [local]
+        paths = local_matches(pattern)
+    if not paths:
+        fix = "write several as [a, b]" if "," in pattern else "check the path"
+        raise UserError(f"{missing(pattern)}; {fix}")
+    return sorted(paths)
+
+
+def file_stamps(paths: Iterable[str]) -> dict[str, Stamp]:
+    """In a bucket, each folder with many of the files is listed once, and all side by side."""
+    files = {
+        path: tfds.description(path) if path.startswith(tfds.PREFIX) else split_archive(path)[0]
+        for path in paths
+    }
+    folders = collections.defaultdict(list)
+    stamps: dict[str, Stamp] = {}
+    for file in dict.fromkeys(files.values()):
+        if is_remote(file):
+            folders[file.rpartition("/")[0]].append(file)
+        else:
+            status = pathlib.Path(file).stat()
+            stamps[file] = status.st_size, str(status.st_mtime_ns)
+    with concurrent.futures.ThreadPoolExecutor(_REQUESTS) as threads:
+        for found in threads.map(_remote_stamps, folders, folders.values()):
+            stamps |= found
+    return {path: stamps[file] for path, file in files.items()}
+
+
+def _remote_stamps(folder: str, files: list[str]) -> dict[str, Stamp]:
+    filesystem, inner = fsspec.url_to_fs(folder)
+    listed: dict[str, Any] = {}
+    if len(files) >= _LISTED_FROM_FILES:
+        entries = filesystem.ls(inner, detail=True)
+        listed = {e["name"].rpartition("/")[2]: e for e in entries if e["type"] == "file"}
+    stamps = {}
+    for file in files:
+        name = file.rpartition("/")[2]
+        info = listed.get(name) or filesystem.info(f"{inner}/{name}")
+        marks = [str(info.get(key)) for key in ("generation", "etag", "created")]
+        stamps[file] = info["size"], fingerprint(marks)
+    return stamps

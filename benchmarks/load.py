@@ -15,7 +15,8 @@ import numpy as np
 from parallel_lm.config import Config, load_config
 from parallel_lm.languages import ALL
 from parallel_lm.mixtures.loader import batches_of, run_rows
-from parallel_lm.tokens.shards import write_documents, write_pairs
+from parallel_lm.tokens.lists import Coding, PairList, TextList
+from parallel_lm.tokens.shards import ShardWriter
 from parallel_lm.tokens.store import Store, write_manifest
 from parallel_lm.tokens.tokenizer import EOS_ID
 from parallel_lm.tokens.tokenizer_training import train_tokenizer
@@ -30,16 +31,18 @@ def write_corpus(folder: str, config: Config) -> Samples:
     """Documents of about 600 tokens and sides of about 25, as on the web."""
     rng, context = np.random.default_rng(0), config.model.context
     tokenizer = train_tokenizer(["only the tags matter here"], 320, ALL)
-    size, shards, samples = tokenizer.vocab_size, [], {}
+    coding, shards, samples = Coding.of(tokenizer), [], {}
     for code in ALL:
         lengths = rng.lognormal(6, 0.9, 1000).astype(int).clip(1, context - 1)
         documents = [np.full(n, ENGLISH if code == "en" else NON_ENGLISH) for n in lengths]
-        shards.append(write_documents(folder, f"text-{code}", "text", code, documents, size))
+        write = ShardWriter(folder, f"text-{code}", coding)
+        shards.append(write.documents("text", code, TextList.of(documents, coding)))
         samples[f"text_{code}"] = [np.append(document, EOS_ID) for document in documents]
         if code != "en":
             sides = rng.lognormal(3.1, 0.5, (3000, 2)).astype(int) + 1
             pairs = [(np.full(m, PARALLEL), np.full(n, PARALLEL)) for m, n in sides]
-            shards.append(write_pairs(folder, code, "pairs", code, pairs, size, context))
+            write = ShardWriter(folder, code, coding)
+            shards.append(write.pairs("pairs", code, PairList.of(pairs, coding), context))
             en, other = tokenizer.tag_id("en"), tokenizer.tag_id(code)
             samples[f"standard_{code}"] = [np.r_[en, a, other, b, EOS_ID] for a, b in pairs]
     write_manifest(folder, tokenizer, context, shards)

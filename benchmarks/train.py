@@ -17,9 +17,10 @@ import torch
 import transformers
 
 from parallel_lm.config import Config, load_config
-from parallel_lm.mixtures.rows import row_from_stream
+from parallel_lm.mixtures.rows import RowFormat
 from parallel_lm.model.sharding import make_layout
 from parallel_lm.model.weights import Weights
+from parallel_lm.tokens.tokenizer import BOS_ID, EOS_ID
 from parallel_lm.training.start import new_state
 from parallel_lm.training.step import make_step
 
@@ -41,7 +42,8 @@ def settings(overrides: list[str]) -> Config:
 def random_batch(config: Config) -> dict[str, np.ndarray]:
     shape = (config.train.rows, config.model.context + 1)
     tokens = np.random.default_rng(0).integers(4, config.model.vocab_size, shape)
-    return jax.tree.map(lambda *x: np.stack(x), *(row_from_stream(row, 0) for row in tokens))
+    rows = map(RowFormat(config.model.context, 0, BOS_ID, EOS_ID).row, tokens)
+    return jax.tree.map(lambda *x: np.stack(x), *rows)
 
 
 def our_step(config: Config) -> tuple[Step, Weights]:

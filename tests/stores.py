@@ -6,7 +6,8 @@ import itertools
 import numpy as np
 
 from parallel_lm.config import load_config
-from parallel_lm.tokens.shards import write_documents, write_pairs
+from parallel_lm.tokens.lists import Coding, PairList, TextList
+from parallel_lm.tokens.shards import ShardWriter
 from parallel_lm.tokens.store import Store, write_manifest
 from parallel_lm.tokens.tokenizer_training import train_tokenizer
 
@@ -21,18 +22,19 @@ def tokenizer():
 
 def numbered_shards(folder, pairs=6000):
     """Two shards of everything. Japanese has half the pairs of German, and longer documents."""
-    rng, size = np.random.default_rng(0), tokenizer().vocab_size
+    rng, coding = np.random.default_rng(0), Coding.of(tokenizer())
     pair_ids, document_ids = itertools.count(FIRST_PAIR, 2), itertools.count(FIRST_DOCUMENT)
     shards = []
     for part in range(2):
         for code, longest in (("en", 300), ("de", 100), ("ja", 300)):
             texts = [[next(document_ids)] * n for n in rng.integers(1, longest, 200)]
-            shards.append(write_documents(folder, f"text-{code}-{part}", "text", code, texts, size))
+            write = ShardWriter(folder, f"text-{code}-{part}", coding)
+            shards.append(write.documents("text", code, TextList.of(texts, coding)))
         for code, count in (("de", pairs // 2), ("ja", pairs // 4)):
             lengths = zip(rng.integers(1, 20, (count, 2)), pair_ids, strict=False)
             sides = [([id_] * m, [id_ + 1] * n) for (m, n), id_ in lengths]
-            name = f"pairs-{code}-{part}"
-            shards.append(write_pairs(folder, name, "pairs", code, sides, size, CONTEXT))
+            write = ShardWriter(folder, f"pairs-{code}-{part}", coding)
+            shards.append(write.pairs("pairs", code, PairList.of(sides, coding), CONTEXT))
     return shards
 
 

@@ -25,6 +25,7 @@ MAX_DEPTH = 16
 MAX_INTEGER = 10**15
 _ALTERNATIVES = {"shares", "stages", "name"}
 _REQUIRED = "???"
+_LIST_OF_TEMPLATES = re.compile(r"""\[\s*(["']|tags\s*[,\]])""")
 
 Key = tuple[str, ...]
 
@@ -113,7 +114,9 @@ def _read_override(text: str) -> _Layer:
         raise UserError(f"{text}: write an override as key=value, such as train.tokens=12M")
     place = f"override {dotted}"
     # Anything but a list or a mapping is taken as typed, so that a path may hold `#` or `: `.
-    is_collection = written.startswith(("[", "{")) and not written.startswith(LANGUAGE_FIELD)
+    is_template = key[-1] in ("template", "prompt") and not _LIST_OF_TEMPLATES.match(written)
+    is_text = is_template or written.startswith(LANGUAGE_FIELD)
+    is_collection = written.startswith(("[", "{")) and not is_text
     structured = is_collection or written in ("", "null")
     value: Any = _parse(written, place, key, {}) if structured else written
     for part in reversed(key):

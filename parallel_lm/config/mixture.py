@@ -6,8 +6,13 @@ import pydantic
 from pydantic import NonNegativeFloat, PositiveFloat
 
 from parallel_lm.config.base import AnyCase, Fraction, Language, Section
+from parallel_lm.config.directions import Directions
+from parallel_lm.config.templates import TAGS, checked
 
-Protocol = Annotated[Literal["standard", "split", "unpaired", "discard", "synthetic"], AnyCase]
+Protocol = Annotated[
+    Literal["standard", "split", "unpaired", "discard", "synthetic", "mismatched"], AnyCase
+]
+DOCUMENT = "document"
 REST = "rest"
 KEEP_REST = "keep rest"
 """The context for a dump that will be changed: it spells `rest`, not the number that it came to."""
@@ -62,11 +67,46 @@ class Stage(Section):
     portion: Annotated[float, pydantic.Field(gt=0, le=1)]
     """The part of the run's tokens that this stage takes."""
     shares: Shares
+    sources: dict[str, NonNegativeFloat] = {}
+    """Weights for sources in this stage, which go before those of `mixture.sources`."""
+
+
+def _templates(value: Any) -> str | tuple[str, ...]:
+    if isinstance(value, str):
+        return checked(value)
+    if not (isinstance(value, list | tuple) and value and all(isinstance(v, str) for v in value)):
+        raise ValueError('give a template or a list of them, each in quotes: "{source} = {target}"')
+    return tuple(map(checked, value))
+
+
+def _per_sample(value: Any) -> int | str:
+    text = str(value).strip().lower()
+    if text != DOCUMENT and not (text.isdecimal() and len(text) < 16 and int(text)):
+        raise ValueError(f"{value!r} is neither a number of pairs, from 1 up, nor `{DOCUMENT}`")
+    return text if text == DOCUMENT else int(text)
+
+
+class PairsConfig(Section):
+    template: Annotated[str | tuple[str, ...], pydantic.BeforeValidator(_templates)] = TAGS
+    """`tags`, or a text with `{source}` and `{target}`, and perhaps `{source_language}` and
+    `{target_language}`. With a list, one is drawn for each sample."""
+    directions: Directions = "both"
+    """`both` (English and another language, either first), `from_english`, `to_english`, `all`
+    (any two languages of a record), or a list such as `[de:fr, fr:de]`."""
+    per_sample: Annotated[int | str, pydantic.BeforeValidator(_per_sample)] = 1
+    """The most pairs in one sample, or `document` for as many consecutive ones as fit a row."""
+    order: Annotated[Literal["alternating", "blocks"], AnyCase] = "alternating"
+    """For several pairs: each text before its translation, or all texts before all of those."""
+
+    @property
+    def templates(self) -> tuple[str, ...]:
+        return (self.template,) if isinstance(self.template, str) else self.template
 
 
 class MixtureConfig(Section):
     protocol: Protocol = "standard"
-    """How pairs are presented."""
+    """Whether a text is shown with its translation."""
+    pairs: PairsConfig = PairsConfig()
     shares: Shares | None = None
     """Token shares of a run with one stage. Set one of `shares`, `stages` and `name`."""
     stages: tuple[Stage, ...] | None = None
@@ -81,6 +121,9 @@ class MixtureConfig(Section):
     """A language's weight is its tokens in the corpus to the power 1/temperature."""
     language_weights: dict[Language, NonNegativeFloat] | None = None
     """A weight for every non-English language, in place of the corpus's proportions."""
+    sources: dict[str, NonNegativeFloat] = {}
+    """Weights by which sources share their part's tokens, in place of their sizes. 0 leaves one
+    out."""
     translated: Fraction = 1 / 3
     """Under `synthetic`, the part of the non-English share that is translated documents."""
     code_switched: Fraction = 1 / 3

@@ -6,6 +6,7 @@ import pydantic
 
 from parallel_lm.config.components import TranslatorConfig
 from parallel_lm.config.corpus import CorpusConfig
+from parallel_lm.config.directions import directions_among
 from parallel_lm.config.study import StudyConfig
 from parallel_lm.config.synthesis import SynthesisConfig
 from parallel_lm.languages import ENGLISH
@@ -22,6 +23,13 @@ class Config(TranslatorConfig):
         if not (others := sorted(set(codes) - {ENGLISH})):
             raise ValueError("name at least one language besides English")
         return tuple(others)
+
+    @pydantic.model_validator(mode="after")
+    def _directions_are_among_languages(self) -> Self:
+        for direction in directions_among(self.mixture.pairs.directions, ()):
+            if others := sorted(set(direction) - {ENGLISH, *self.languages}):
+                raise ValueError(f"mixture.pairs.directions has {others[0]}; add it to languages")
+        return self
 
     @pydantic.model_validator(mode="after")
     def _weights_cover_languages(self) -> Self:

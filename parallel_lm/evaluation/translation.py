@@ -11,7 +11,7 @@ from parallel_lm.config.translation import TranslationConfig
 from parallel_lm.corpus.identify import can_identify, identify
 from parallel_lm.evaluation.results import TaskResult, TranslationSample
 from parallel_lm.evaluation.source_gain import source_gain_statistics
-from parallel_lm.inference.prompts import Prompts, Shots
+from parallel_lm.inference.prompts import Prompts, Shots, prompt_for
 from parallel_lm.inference.translate import Translator
 from parallel_lm.languages import ENGLISH
 from parallel_lm.mixtures.order import shuffled
@@ -39,7 +39,8 @@ def score_translation(
         translations = Translator(model, settings)(sources, source, target, shots, advance)
     outputs = [translation.text for translation in translations]
     chrf, chrf_plus_plus, bleu = CHRF(), CHRF(word_order=2), bleu_for(target)
-    prompts = Prompts(model.tokenizer, settings.prompt, source, target)
+    prompt = prompt_for(settings.prompt, model.run_config, model.tokenizer)
+    prompts = Prompts(model.tokenizer, prompt, source, target)
     # sacrebleu's own significance tests resample these same per-item counts.
     statistics = chrf._extract_corpus_statistics(outputs, [references])
     extra_statistics = {

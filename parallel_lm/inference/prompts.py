@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 
 from parallel_lm import languages
-from parallel_lm.config.translation import PromptForm
+from parallel_lm.config.components import RunConfig
+from parallel_lm.config.templates import NAMES, TAGS
+from parallel_lm.config.translation import OWN
 from parallel_lm.errors import UserError
+from parallel_lm.tokens.templates import Joiner, template_for, usable
 from parallel_lm.tokens.tokenizer import Tokenizer
 
 Shots = Sequence[tuple[str, str]]
@@ -15,24 +18,39 @@ def start_token(tokenizer: Tokenizer) -> list[int]:
     return [] if tokenizer.bos_id is None else [tokenizer.bos_id]
 
 
+def prompt_for(prompt: str, run: RunConfig | None, tokenizer: Tokenizer) -> str:
+    """Replaces `own` with the run's first template. A model that is no run has the default."""
+    if prompt != OWN:
+        return prompt
+    return usable(run.mixture.pairs.templates[0] if run else TAGS, tokenizer)
+
+
 class Prompts:
-    def __init__(self, tokenizer: Tokenizer, form: PromptForm, source: str, target: str) -> None:
-        self._tokenizer = tokenizer
+    def __init__(self, tokenizer: Tokenizer, prompt: str, source: str, target: str) -> None:
+        """`prompt` is a value of `translation.prompt`."""
+        self._tokenizer, self._is_names = tokenizer, prompt == "names"
         self._names = languages.name(source), languages.name(target)
-        self._tags = [tokenizer.tag_id(code) for code in (source, target) if form == "tags"]
+        template = NAMES if self._is_names else prompt_for(prompt, None, tokenizer)
+        self._template = template_for(Joiner(tokenizer), template, source, target)
 
     def question(self, text: str, shots: Shots = ()) -> list[int]:
-        """Without the start token."""
+        """Without the start token. A template gives the ids that it gives in training."""
         encode = self._tokenizer.encode
-        if self._tags:
-            shown = [id_ for ask, answer in shots for id_ in self.question(ask) + encode(answer)]
-            return [*shown, self._tags[0], *encode(text), self._tags[1]]
-        examples = [f"{self._in_words(ask)} {one_line(answer)}" for ask, answer in shots]
-        return encode("\n\n".join([*examples, self._in_words(text)]))
+        if self._is_names:
+            examples = [f"{self._in_words(ask)} {one_line(answer)}" for ask, answer in shots]
+            return encode("\n\n".join([*examples, self._in_words(text)]))
+        shown = [(encode(ask), encode(answer)) for ask, answer in shots]
+        return self._template.question(encode(text), shown)
 
     def answer(self, text: str) -> list[int]:
-        ids = self._tokenizer.encode(one_line(text) if self._tags else f" {one_line(text)}")
+        encode, line = self._tokenizer.encode, one_line(text)
+        ids = encode(f" {line}") if self._is_names else self._template.answer(encode(line))
         return [*ids, self._tokenizer.eos_id]
+
+    def translation_in(self, output: str) -> str:
+        """The first line of what a model wrote, without the words that close the template."""
+        line = output.partition("\n")[0].strip()
+        return line.removesuffix(self._template.ending.partition("\n")[0].strip()).strip()
 
     def longest_source(self, context: int, max_tokens: int) -> int:
         """A source may take half of the room, so that its translation can have the other half."""

@@ -1,17 +1,9 @@
-"""Cuts text into sentences, and joins them as a language's script does."""
+"""Cuts text into sentences, and long text into halves."""
 
 import itertools
 import re
 
 import sentencex
-
-from parallel_lm import languages
-
-_SCRIPTS_WITHOUT_SPACES = {"Hans", "Hant", "Jpan"}
-
-
-def separator(language: str) -> str:
-    return "" if languages.script(language) in _SCRIPTS_WITHOUT_SPACES else " "
 
 
 def split_sentences(paragraph: str, language: str) -> list[str]:

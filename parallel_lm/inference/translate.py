@@ -8,9 +8,10 @@ from parallel_lm.checkpoints.loaded import LoadedModel
 from parallel_lm.config.translation import TranslationConfig
 from parallel_lm.inference.decoder import Decoder
 from parallel_lm.inference.generation import Request, generate
-from parallel_lm.inference.prompts import Prompts, Shots, start_token
-from parallel_lm.inference.sentences import halves, separator
+from parallel_lm.inference.prompts import Prompts, Shots, prompt_for, start_token
+from parallel_lm.inference.sentences import halves
 from parallel_lm.languages import known_as
+from parallel_lm.tokens.templates import separator
 
 
 class Translation(NamedTuple):
@@ -26,7 +27,8 @@ class Translator:
     def __init__(self, model: LoadedModel, settings: TranslationConfig) -> None:
         self._tokenizer, self._context = model.tokenizer, model.config.context
         self._decoder, self._settings = Decoder(model), settings
-        has_tags = settings.prompt == "tags"
+        self._prompt = prompt_for(settings.prompt, model.run_config, model.tokenizer)
+        has_tags = self._prompt == "tags"
         self._tagged = model.run_config.languages if model.run_config and has_tags else ()
         self._stops = functools.cache(self._ends_a_line)
 
@@ -40,14 +42,14 @@ class Translator:
     ) -> list[Translation]:
         """`finished` is called once for each text. A text that repeats is generated once."""
         source, target = known_as(source, self._tagged), known_as(target, self._tagged)
-        prompts = Prompts(self._tokenizer, self._settings.prompt, source, target)
+        prompts = Prompts(self._tokenizer, self._prompt, source, target)
         longest = prompts.longest_source(self._context, self._settings.max_tokens)
         parts = [self._parts(text.strip(), source, longest) for text in texts]
         distinct = list(dict.fromkeys(part for text in parts for part in text))
         asked = [self._request(prompts, part, shots) for part in distinct]
         requests, done, reported = [request for request, _ in asked], {}, 0
         for index, ids in generate(self._decoder, requests, self._stops, self._settings.batch):
-            line = self._tokenizer.decode(ids).partition("\n")[0].strip()
+            line = prompts.translation_in(self._tokenizer.decode(ids))
             done[distinct[index]] = Translation(
                 line, not self._stops(ids[-1]), False, asked[index][1]
             )

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from parallel_lm.config.components import DataConfig
-from parallel_lm.mixtures.loader import batches_of, run_rows
+from parallel_lm.mixtures.loader import batches_of, read_threads, scheduled
 from parallel_lm.mixtures.schedule import Schedule
-from parallel_lm.mixtures.task_rows import task_rows
+from parallel_lm.mixtures.series import Series
+from parallel_lm.mixtures.task_rows import all_rows
 from parallel_lm.mixtures.tasks import MixtureTask
 from parallel_lm.runtime.progress import progress
 from parallel_lm.tokens.store import Store
@@ -23,14 +24,15 @@ _LEVELS: dict[str, Callable[[MixtureTask], str]] = {
 
 def audit(config: DataConfig, store: Store, schedule: Schedule, steps: int) -> dict[str, Any]:
     """Reads the first `steps` steps of each stage. Epochs are those of the whole run."""
-    dataset, length = run_rows(config, store, schedule), config.context
+    series = all_rows(config, store, schedule)
+    dataset, length = scheduled(series, schedule), config.context
     stages: list[dict] = []
     first_step = 0
     for stage in schedule.stages:
         counted = min(steps, stage["steps"])
         tokens, slots = np.zeros((2, len(schedule.tasks)))
         with progress(f"audit of stage {len(stages) + 1}", counted) as advance:
-            batches = batches_of(dataset, config.rows, first_step)
+            batches = batches_of(dataset, config.rows, first_step, threads=read_threads(store))
             for batch in itertools.islice(batches, counted):
                 np.add.at(tokens, batch["source"], batch["weights"].sum(axis=1))
                 np.add.at(slots, batch["source"], length)
@@ -42,7 +44,7 @@ def audit(config: DataConfig, store: Store, schedule: Schedule, steps: int) -> d
         }
         stages.append({"steps": counted, **tables})
         first_step += stage["steps"]
-    sources = {task.name: _source(task, config, store, schedule) for task in schedule.tasks}
+    sources = {task.name: _source(task, rows, store, schedule) for task, rows in series.items()}
     return {"stages": stages, "sources": sources}
 
 
@@ -62,11 +64,10 @@ def _summed(
     return table
 
 
-def _source(
-    task: MixtureTask, config: DataConfig, store: Store, schedule: Schedule
-) -> dict[str, float]:
-    tokens = task_rows(task, config, store, schedule).tokens_per_epoch
-    line = {"tokens": tokens, "epochs": schedule.rows[task] * config.context / tokens}
+def _source(task: MixtureTask, rows: Series, store: Store, schedule: Schedule) -> dict[str, float]:
+    tokens = rows.tokens_per_epoch
+    line = {"tokens": tokens, "epochs": schedule.rows[task] * rows.row_format.length / tokens}
     if task.kind == "code_switched":
-        line["english_share"] = store.documents(task.language, task.kind).english_tokens / tokens
+        documents = store.documents(task.language, task.kind)
+        line["english_share"] = documents.english_tokens / documents.tokens
     return line

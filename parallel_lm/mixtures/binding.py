@@ -1,6 +1,7 @@
 """The corpus and settings that SeqIO's registry, which is global, currently stands for."""
 
 import contextlib
+import sys
 from collections.abc import Iterator
 
 from parallel_lm.config import Config
@@ -15,7 +16,10 @@ _bindings: list[Binding] = []
 def bind(config: Config, *stores: PathLike) -> None:
     """Gives the registry folders from `prepare`, so that rates follow the corpus's languages and
     `get_dataset` yields the rows that a run with `config` trains on."""
-    _bindings[:] = [(DataConfig.of(config), Store(*stores))]
+    _bindings[:] = [(DataConfig.of(config), Store(*stores).for_context(config.context))]
+    # If SeqIO is not loaded yet, the registry adds these languages when it is.
+    if registry := sys.modules.get("parallel_lm.mixtures.registry"):
+        registry.add_tasks(config.languages, between=True)
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """How much synthetic text a run needs."""
 
+import collections
 import math
 
 from parallel_lm.config.components import DataConfig
@@ -15,12 +16,12 @@ def synthetic_needs(config: DataConfig, store: Store) -> dict[tuple[str, str], i
         freeze(config.replace(mixture=config.mixture.replace(protocol=protocol)), store)
         for protocol in ("standard", "synthetic")
     )
-    length = config.context
-    epochs = {
-        (task.kind, task.language): rows * length / store.tokens(task.kind, task.language)
-        for task, rows in baseline.rows.items()
-        if store.tokens(task.kind, task.language)
-    }
+    store, length = store.for_context(config.context), config.context
+    rows, sizes = collections.Counter[tuple[str, str]](), collections.Counter[tuple[str, str]]()
+    for task, count in baseline.rows.items():  # A language may have a task for each source.
+        rows[task.kind, task.language] += count
+        sizes[task.kind, task.language] += store.tokens(*task.data)
+    epochs = {key: rows[key] * length / size for key, size in sizes.items() if size}
     return {
         (task.kind, task.language): math.ceil(
             target.rows[task] * length / max(1, epochs.get((task.real_kind, task.language), 1))

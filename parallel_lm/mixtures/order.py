@@ -1,4 +1,6 @@
-"""A shuffle that can be read at any position, in constant time and memory."""
+"""Random orders and numbers that are the same in every release."""
+
+import numpy as np
 
 _MASK = 2**64 - 1
 _ROUNDS = 6
@@ -15,6 +17,7 @@ def scramble(value: int) -> int:
 def shuffled(position: int, length: int, seed: int) -> int:
     """The index at `position` of an endless series of permutations of `range(length)`.
 
+    It takes constant time and memory.
     Grain's own shuffle loses an element at some lengths, and may change between releases.
     """
     epoch, index = divmod(position, length)
@@ -28,3 +31,8 @@ def shuffled(position: int, length: int, seed: int) -> int:
         index = left << half_bits | right
         if index < length:
             return index
+
+
+def random_numbers(count: int, *seeds: int) -> np.ndarray:
+    # A bit generator's raw stream, unlike its distributions, is fixed across NumPy releases.
+    return np.random.PCG64(seeds).random_raw(count).astype(int)

@@ -1,24 +1,21 @@
 """The protocols: one class for each way of showing pairs, and the table that lists them."""
 
-from typing import NamedTuple
+import numpy as np
+import xxhash
 
 from parallel_lm.config.mixture import MixtureConfig, Shares
-from parallel_lm.mixtures.series import PairRows, Sides, TextRows
-from parallel_lm.tokens.store import Pairs, TokenRing
+from parallel_lm.config.templates import TAGS
+from parallel_lm.mixtures.pool import PairPool
+from parallel_lm.mixtures.samples import Showing, sample_rows
+from parallel_lm.mixtures.series import PairRows, Series, Sides, TextRows
+from parallel_lm.tokens.lists import PairList
+from parallel_lm.tokens.store import Store
+from parallel_lm.tokens.streams import TokenRing
+from parallel_lm.tokens.templates import usable
 
 
-class PairPool(NamedTuple):
-    """The pairs of one language that a run draws on."""
-
-    pairs: Pairs
-    rows: range
-    tags: tuple[int, int]
-    """Of English, and of the other language."""
-    split_tags: bool
-
-
-class Standard:
-    """Shows each text together with its translation."""
+class Protocol:
+    """Shows the pairs that `rewritten` gives, in the form that `mixture.pairs` describes."""
 
     kind: str | None = "pairs"
     """The kind of stored pairs that it reads."""
@@ -27,23 +24,58 @@ class Standard:
         """The share of each form of data, apart from English text."""
         return {"text": shares.non_english, mixture.protocol: shares.parallel}
 
-    def rows(self, pool: PairPool, length: int, seed: int, source: int) -> TextRows | PairRows:
-        return PairRows(pool.pairs, pool.rows, pool.tags, length, seed, source)
+    def rewritten(self, pairs: PairList, seed: int) -> PairList:
+        """Is given a random part of the pool at a time, with a new seed in each pass."""
+        return pairs
+
+    def rows(self, pool: PairPool, showing: Showing, store: Store) -> Series:
+        return sample_rows(pool, showing, store, type(self).__name__, self.rewritten)
 
 
-class Split(Standard):
+class Standard(Protocol):
+    """Shows each text together with its translation."""
+
+    def rows(self, pool: PairPool, showing: Showing, store: Store) -> Series:
+        templates = {usable(one, store.tokenizer) for one in showing.settings.templates}
+        if templates != {TAGS} or showing.settings.per_sample != 1:
+            return super().rows(pool, showing, store)
+        first, second = map(store.tokenizer.tag_id, pool.languages)
+        swap = showing.swaps[0] if len(showing.swaps) == 1 else None
+        return PairRows(
+            pool.pairs, pool.rows, (first, second), swap, showing.row_format, showing.seed
+        )
+
+
+class Mismatched(Protocol):
+    """Shows each text with another pair's translation. That has about the length of its own, so
+    that length alone does not give the control away."""
+
+    def rewritten(self, pairs: PairList, seed: int) -> PairList:
+        texts = (text.tobytes() for text in pairs.second.arrays())
+        hashes = np.array([xxhash.xxh3_64_intdigest(text, seed) for text in texts], np.uint64)
+        order = np.lexsort([hashes, pairs.second.lengths])
+        # Equal texts are now neighbours. Moving past the most of them leaves no pair as it was.
+        step = np.unique(hashes, return_counts=True)[1].max()
+        partners = np.empty_like(order)
+        partners[order] = np.roll(order, step)
+        mismatched = PairList(pairs.first, pairs.second.take(partners), pairs.lines)
+        return mismatched.take(hashes[partners] != hashes)
+
+
+class Split(Protocol):
     """Shows both sides of each pair, but as separate samples."""
 
     def rows_of_sides(self, rows: range) -> tuple[range, range]:
-        """The stored rows that give their English sides, and those that give their other sides."""
+        """The stored rows that give their first sides, and those that give their second sides."""
         return rows, rows
 
-    def rows(self, pool: PairPool, length: int, seed: int, source: int) -> TextRows:
-        english_rows, other_rows = self.rows_of_sides(pool.rows)
-        english_tag, other_tag = pool.tags if pool.split_tags else (None, None)
-        english = Sides(pool.pairs, "english", english_rows, english_tag)
-        other = Sides(pool.pairs, "other", other_rows, other_tag)
-        return TextRows(TokenRing([english, other]), length, seed, source)
+    def rows(self, pool: PairPool, showing: Showing, store: Store) -> Series:
+        first_rows, second_rows = self.rows_of_sides(pool.rows)
+        tags = [store.tokenizer.tag_id(c) if showing.split_tags else None for c in pool.languages]
+        first = Sides(pool.pairs, "first", first_rows, tags[0])
+        second = Sides(pool.pairs, "second", second_rows, tags[1])
+        ring = TokenRing([first, second])
+        return TextRows(ring, showing.row_format, showing.seed, pool.pairs.shards)
 
 
 class Unpaired(Split):
@@ -53,7 +85,7 @@ class Unpaired(Split):
         return rows[: len(rows) // 2], rows[len(rows) // 2 :]
 
 
-class Discard(Standard):
+class Discard(Protocol):
     """Shows no pairs. The other parts fill their share."""
 
     kind = None
@@ -77,10 +109,11 @@ class Synthetic(Standard):
         }
 
 
-PROTOCOLS = {
+PROTOCOLS: dict[str, Protocol] = {
     "standard": Standard(),
     "split": Split(),
     "unpaired": Unpaired(),
     "discard": Discard(),
     "synthetic": Synthetic(),
+    "mismatched": Mismatched(),
 }

@@ -1,10 +1,9 @@
 """A packed row: samples side by side, each with its own positions and its own shifted targets."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-
-from parallel_lm.tokens.tokenizer import BOS_ID, EOS_ID
 
 # `segment_ids` count samples from 1, with 0 for padding. `weights` are 1 where loss falls.
 TOKEN_FIELDS = ("inputs", "targets", "positions", "segment_ids", "weights")
@@ -12,29 +11,49 @@ TOKEN_FIELDS = ("inputs", "targets", "positions", "segment_ids", "weights")
 Row = dict[str, np.ndarray]
 
 
-def row_from_stream(tokens: np.ndarray, source: int, length: int | None = None) -> Row:
-    """A row from running text, given with the one token that comes before it."""
-    (ends,) = (tokens[1:-1] == EOS_ID).nonzero()
-    edges = np.concatenate([[0], ends + 1, [len(tokens) - 1]])
-    row = _row(tokens[1:], edges, length or len(tokens) - 1, source)
-    if tokens[0] != EOS_ID:
-        row["inputs"][0] = tokens[0]
-    return row
+class RowFormat(NamedTuple):
+    length: int
+    source: int
+    """The number of the task, by which the trainer reports the loss."""
+    bos_id: int | None
+    eos_id: int
+
+    def row(self, tokens: np.ndarray) -> Row:
+        """A row from running text, given with the one token that comes before it.
+
+        The end token before a sample becomes its start token. If the tokenizer has none, that end
+        token stays, as a segment of its own. It still predicts the sample's first token, but the
+        rest of the sample cannot see it, and so begins as a prompt of that model does.
+        """
+        inputs = tokens[:-1]
+        (starts,) = (inputs == self.eos_id).nonzero()
+        if self.bos_id is None:
+            edges = np.union1d([0, len(inputs)], np.concatenate([starts, starts + 1]))
+        else:
+            edges = np.concatenate([[0], starts[starts > 0], [len(inputs)]])
+        row = _row(inputs, tokens[1:], edges, self.length, self.source)
+        if self.bos_id is not None:
+            row["inputs"][starts] = self.bos_id
+        return row
 
 
 def row_from_samples(
     samples: Sequence[Sequence[int] | np.ndarray], length: int, source: int
 ) -> Row:
-    """A row of whole samples. Each is its own targets, so it has no start token."""
-    return _row(np.concatenate(samples), np.cumsum([0, *map(len, samples)]), length, source)
+    """A row of whole samples, each given as its targets. The caller puts in the first inputs."""
+    targets, edges = np.concatenate(samples), np.cumsum([0, *map(len, samples)])
+    row = _row(np.roll(targets, 1), targets, edges, length, source)
+    row["inputs"][edges[:-1]] = 0
+    return row
 
 
-def _row(targets: np.ndarray, edges: np.ndarray, length: int, source: int) -> Row:
+def _row(
+    inputs: np.ndarray, targets: np.ndarray, edges: np.ndarray, length: int, source: int
+) -> Row:
     fields = np.zeros((len(TOKEN_FIELDS), length), np.int32)
-    inputs, own_targets, positions, segment_ids, weights = fields[:, : len(targets)]
+    own_inputs, own_targets, positions, segment_ids, weights = fields[:, : len(targets)]
     starts, sizes = edges[:-1].astype(np.int32), edges[1:] - edges[:-1]
-    inputs[1:], own_targets[:], weights[:] = targets[:-1], targets, 1
-    inputs[starts] = BOS_ID
+    own_inputs[:], own_targets[:], weights[:] = inputs, targets, 1
     positions[:] = np.arange(len(targets), dtype=np.int32) - starts.repeat(sizes)
     segment_ids[:] = np.arange(1, len(edges), dtype=np.int32).repeat(sizes)
     return dict(zip(TOKEN_FIELDS, fields, strict=True), source=np.array(source, np.int32))

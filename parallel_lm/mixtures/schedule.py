@@ -9,7 +9,11 @@ from typing import Any
 
 from parallel_lm.mixtures.tasks import MixtureTask
 
-_RESOLUTION = 2**40
+RESOLUTION = 2**40
+
+
+def whole_weight(share: float) -> int:
+    return round(share * RESOLUTION) or 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +47,7 @@ def _tree(weights: Mapping[MixtureTask, int]) -> _Node:
     if len(weights) == 1:
         ((task, weight),) = weights.items()
         return _Node(weight, task)
-    for level in ("part", "form", "language"):
+    for level in ("part", "form", "language", "source"):
         if len(values := sorted({getattr(task, level) for task in weights})) > 1:
             break
     first = values[: len(values) // 2]
@@ -65,9 +69,7 @@ class Schedule:
     def __init__(self, stages: Sequence[Mapping[str, Any]], rows_per_step: int) -> None:
         self.stages, self.rows_per_step = list(stages), rows_per_step
         self._trees = [
-            _tree(
-                {MixtureTask.named(n): round(w * _RESOLUTION) or 1 for n, w in s["weights"].items()}
-            )
+            _tree({MixtureTask.named(n): whole_weight(w) for n, w in s["weights"].items()})
             for s in stages
         ]
         sizes = [stage["steps"] * rows_per_step for stage in stages]

@@ -1,90 +1,149 @@
 """Stored text and pairs as endless series of rows, which can be read at any position."""
 
+import abc
 import bisect
+import itertools
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
-from parallel_lm.mixtures.order import shuffled
-from parallel_lm.mixtures.rows import Row, row_from_stream
-from parallel_lm.tokens.store import Pairs, TokenRing
-from parallel_lm.tokens.tokenizer import EOS_ID
+from parallel_lm.mixtures.order import random_numbers, shuffled
+from parallel_lm.mixtures.rows import Row, RowFormat
+from parallel_lm.tokens.lists import TextList, gathered
+from parallel_lm.tokens.shards import ShardFiles
+from parallel_lm.tokens.streams import Pairs, Samples, TokenRing, Totals
 
 
-class TextRows:
+class Series(abc.ABC):
+    row_format: RowFormat
+    tokens_per_epoch: int
+    packed_shards: Sequence[ShardFiles] = ()
+    """The shards whose packed rows it reads."""
+
+    @abc.abstractmethod
+    def tokens(self, position: int) -> np.ndarray:
+        """The tokens of a row, after the one token that comes before them."""
+
+    def __getitem__(self, position: int) -> Row:
+        return self.row_format.row(self.tokens(position))
+
+    def samples(self, position: int) -> list[np.ndarray]:
+        """The samples that begin in a row, whole and without their end tokens."""
+        return TextList.split(self.tokens(position)[1:], self.row_format.eos_id).arrays()
+
+
+class TextRows(Series):
     """Running text, cut into rows with no padding. Each epoch goes on where the last one ended."""
 
-    def __init__(self, ring: TokenRing, length: int, seed: int, source: int) -> None:
-        self._ring, self._length, self._seed, self._source = ring, length, seed, source
-        self.rows_per_epoch = math.ceil(ring.length / length)
+    def __init__(
+        self, ring: TokenRing, row_format: RowFormat, seed: int, packed: Sequence[ShardFiles] = ()
+    ) -> None:
+        self._ring, self.row_format, self._seed, self.packed_shards = ring, row_format, seed, packed
+        self._rows_per_epoch = math.ceil(ring.length / row_format.length)
         self.tokens_per_epoch = ring.length
 
-    def __getitem__(self, position: int) -> Row:
-        epoch_start = position - position % self.rows_per_epoch
-        start = (epoch_start + shuffled(position, self.rows_per_epoch, self._seed)) * self._length
-        return row_from_stream(self._ring.read(start - 1, start + self._length), self._source)
+    def _start(self, position: int) -> int:
+        epoch_start = position - position % self._rows_per_epoch
+        row = epoch_start + shuffled(position, self._rows_per_epoch, self._seed)
+        return row * self.row_format.length
+
+    def tokens(self, position: int) -> np.ndarray:
+        start = self._start(position)
+        return self._ring.read(start - 1, start + self.row_format.length)
+
+    def samples(self, position: int) -> list[np.ndarray]:
+        parts, length, end = [self.tokens(position)], self.row_format.length, self.row_format.eos_id
+        if not (count := np.count_nonzero(parts[0][:-1] == end)):
+            return []
+        start, found = self._start(position), parts[0][-1] == end
+        while not found:  # The last sample goes on in other rows.
+            start += length
+            parts.append(self._ring.read(start, start + length))
+            found = (parts[-1] == end).any()
+        return TextList.split(np.concatenate(parts), end).arrays()[1 : 1 + count]
 
 
-class PairRows:
-    """Whole tagged pairs. Which side comes first is drawn anew each time a pair is shown."""
+class PairRows(Series):
+    """Whole pairs with tags, straight from the store's packed rows."""
 
     def __init__(
-        self, pairs: Pairs, pool: range, tags: tuple[int, int], length: int, seed: int, source: int
+        self,
+        pairs: Pairs,
+        pool: range,
+        tags: tuple[int, int],
+        swap: bool | None,
+        row_format: RowFormat,
+        seed: int,
     ) -> None:
-        self._pairs, self._pool, self._tags = pairs, pool, tags
-        self._length, self._seed, self._source = length, seed, source
-        self.rows_per_epoch = len(pool)
+        """`swap` says whether the second side comes first. If it is None, that is drawn anew each
+        time that a pair is shown."""
+        self._pairs, self._pool, self._tags, self._swap = pairs, pool, tags, swap
+        self.row_format, self._seed, self.packed_shards = row_format, seed, pairs.shards
         self.tokens_per_epoch = sum(pairs.before(pool.stop)) - sum(pairs.before(pool.start))
 
-    def __getitem__(self, position: int) -> Row:
-        """A stored row holds all its English sides, then all its other sides, each closed by the
-        end token `$`. So `a$ b$` and `A$ B$` become, for example, `<en>a<de>A$ <de>B<en>b$`."""
+    def tokens(self, position: int) -> np.ndarray:
+        """A stored row holds all its first sides, then all its second sides, each closed by the
+        end token `$`. So `a$ b$` and `A$ B$` become, for example, `$ <en>a<de>A$ <de>B<en>b$`."""
         sides = self._pairs.sides(self._pool[shuffled(position, len(self._pool), self._seed)])
         # With one more end token in front, there is one before each side. Its tag takes that place.
-        tokens = np.concatenate([[EOS_ID], *sides], dtype=np.int32)
-        (piece_starts,) = (tokens == EOS_ID).nonzero()
+        tokens = np.concatenate([[self.row_format.eos_id], *sides], dtype=np.int32)
+        (piece_starts,) = (tokens == self.row_format.eos_id).nonzero()
         pairs = len(piece_starts) // 2
         tokens[piece_starts[:-1]] = np.repeat(self._tags, pairs)
-        # The pieces are now the English sides, the other sides, and the last end token.
-        english, other, end = np.arange(pairs), np.arange(pairs) + pairs, 2 * pairs
-        # A bit generator's raw stream, unlike its distributions, is fixed across NumPy releases.
-        swap = np.random.PCG64([self._seed, position]).random_raw(pairs).astype(int) & 1
+        # The pieces are now the first sides, the second sides, and the last end token.
+        first, second, end = np.arange(pairs), np.arange(pairs) + pairs, 2 * pairs
+        swap: bool | np.ndarray | None = self._swap
+        if swap is None:
+            swap = random_numbers(pairs, self._seed, position) & 1
         order = np.full(1 + 3 * pairs, end)
-        order[1::3], order[2::3] = english + pairs * swap, other - pairs * swap
-        reordered = _joined_pieces(tokens, piece_starts, order)
-        return row_from_stream(reordered, self._source, self._length)
+        order[1::3], order[2::3] = first + pairs * swap, second - pairs * swap
+        return gathered(
+            tokens, piece_starts[order], np.diff(piece_starts, append=len(tokens))[order]
+        )
 
 
-def _joined_pieces(tokens: np.ndarray, piece_starts: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """Cuts `tokens` at `piece_starts` and joins the pieces in `order`, without a Python loop."""
-    old_starts, sizes = piece_starts[order], np.diff(piece_starts, append=len(tokens))[order]
-    new_starts = sizes.cumsum() - sizes
-    return tokens[np.arange(sizes.sum()) + (old_starts - new_starts).repeat(sizes)]
+class SampleRows(Series):
+    """Samples that were written out and packed for the run. Each of `passes` holds every pair of
+    the pool once. They are read one after another, and then again."""
+
+    def __init__(self, passes: Sequence[Samples], row_format: RowFormat, seed: int) -> None:
+        self._passes, self.row_format, self._seed = passes, row_format, seed
+        self._starts = list(itertools.accumulate((one.rows for one in passes), initial=0))
+        self.tokens_per_epoch = passes[0].tokens
+        self.packed_shards = [files for one in passes for files in one.shards]
+
+    def tokens(self, position: int) -> np.ndarray:
+        cycle, position = divmod(position, self._starts[-1])
+        number = bisect.bisect_right(self._starts, position) - 1
+        samples = self._passes[number]
+        place = position - self._starts[number] + cycle * samples.rows
+        row = samples.row(shuffled(place, samples.rows, self._seed + number))
+        return np.concatenate([[self.row_format.eos_id], row], dtype=np.int32)
 
 
 class Sides:
     """One side of the pairs in some packed rows, as running text."""
 
     def __init__(
-        self, pairs: Pairs, side: Literal["english", "other"], rows: range, tag: int | None
+        self, pairs: Pairs, side: Literal["first", "second"], rows: range, tag: int | None
     ) -> None:
         self._pairs, self._side, self._tag = pairs, side, tag
-        self._edges = range(rows.start, rows.stop + 1)
-        self._origin = self._offset(rows.start)
-        self.length = self._offset(rows.stop) - self._origin
+        self._origin = self._size(pairs.before(rows.start))
+        self.length = self._size(pairs.before(rows.stop)) - self._origin
 
-    def _offset(self, row: int) -> int:
-        totals = self._pairs.before(row)
-        return getattr(totals, self._side) + (totals.pairs if self._tag else 0)
+    def _size(self, totals: Totals) -> int:
+        return getattr(totals, self._side) + totals.pairs * (self._tag is not None)
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        ring: TokenRing = getattr(self._pairs, self._side)
+        pairs, ring = self._pairs, getattr(self._pairs, self._side)
         start, stop = start + self._origin, stop + self._origin
         if self._tag is None:
             return ring.read(start, stop)
-        first = self._edges[bisect.bisect_right(self._edges, start, key=self._offset) - 1]
-        last = self._edges[bisect.bisect_left(self._edges, stop, key=self._offset)]
-        tokens = ring.read(*(getattr(self._pairs.before(row), self._side) for row in (first, last)))
-        tagged = np.insert(tokens, np.flatnonzero(np.roll(tokens, 1) == EOS_ID), self._tag)
-        return tagged[start - self._offset(first) :][: stop - start]
+        # Tags are not stored, so this reads the whole rows that the span touches, and adds them.
+        first = pairs.before(pairs.row_at(start, self._size))
+        last = pairs.before(pairs.row_at(stop - 1, self._size) + 1)
+        tokens = ring.read(getattr(first, self._side), getattr(last, self._side))
+        starts = np.flatnonzero(np.roll(tokens, 1) == pairs.shards[0].coding.eos_id)
+        return np.insert(tokens, starts, self._tag)[start - self._size(first) :][: stop - start]

@@ -1,50 +1,50 @@
 """The series of rows that one task gives to a run."""
 
-import bisect
-
-import numpy as np
+from collections.abc import Mapping
 
 from parallel_lm.config.components import DataConfig
-from parallel_lm.errors import UserError
-from parallel_lm.languages import ENGLISH
-from parallel_lm.mixtures.protocols import PROTOCOLS, PairPool
+from parallel_lm.config.directions import directions_among
+from parallel_lm.mixtures.pool import draw_pool
+from parallel_lm.mixtures.protocols import PROTOCOLS
+from parallel_lm.mixtures.rows import RowFormat
+from parallel_lm.mixtures.samples import Showing
 from parallel_lm.mixtures.schedule import Schedule
-from parallel_lm.mixtures.series import PairRows, TextRows
+from parallel_lm.mixtures.series import Series, TextRows
 from parallel_lm.mixtures.tasks import MixtureTask
-from parallel_lm.runtime.files import derive_seed
-from parallel_lm.tokens.store import Pairs, Store
+from parallel_lm.mixtures.weights import require_data
+from parallel_lm.runtime.files import derive_seed, fingerprint
+from parallel_lm.tokens.store import Store
 
 
-def draw_pool(pairs: Pairs, budget_rows: int, config: DataConfig, language: str) -> range:
-    """A seeded window of the stored rows, which are in random order, that both `standard` and
-    `split` use up within the budget."""
-    start = derive_seed(config.seed, "pool", language) % pairs.rows
-    origin = pairs.before(start)
-
-    def tokens_when_split(rows: int) -> int:
-        count, english, other = np.subtract(pairs.before(start + rows), origin).tolist()
-        return english + other + 2 * count * config.mixture.split_tags
-
-    sizes = range(1, min(budget_rows, pairs.rows) + 1)
-    size = bisect.bisect_right(sizes, budget_rows * config.context, key=tokens_when_split)
-    return range(start, start + max(1, size))
-
-
-def task_rows(
-    task: MixtureTask, config: DataConfig, store: Store, schedule: Schedule
-) -> TextRows | PairRows:
-    length, seed = config.context, derive_seed(config.seed, "order", task.name)
-    source = schedule.tasks.index(task)
+def task_rows(task: MixtureTask, config: DataConfig, store: Store, schedule: Schedule) -> Series:
+    store, tokenizer = store.for_context(config.context), store.tokenizer
+    number, seed = schedule.tasks.index(task), derive_seed(config.seed, "order", task.name)
+    row_format = RowFormat(config.context, number, tokenizer.bos_id, tokenizer.eos_id)
     if task.part != "parallel":
-        return TextRows(store.documents(task.language, task.kind).ring, length, seed, source)
-    if store.row_length != length:
-        raise UserError(
-            f"{store.folders[0]}: packed for model.context={store.row_length}, not {length}; "
-            "set that context, or prepare the corpus again"
-        )
-    pairs = store.pairs(task.language, task.kind)
-    same_pairs = [t for t in schedule.tasks if (t.kind, t.language) == (task.kind, task.language)]
-    rows = draw_pool(pairs, sum(schedule.rows[t] for t in same_pairs), config, task.language)
-    tags = store.tokenizer.tag_id(ENGLISH), store.tokenizer.tag_id(task.language)
-    pool = PairPool(pairs, rows, tags, config.mixture.split_tags)
-    return PROTOCOLS[task.form].rows(pool, length, seed, source)
+        documents = store.documents(task.language, task.kind, task.source)
+        return TextRows(documents.ring, row_format, seed)
+    # A user's own Mixture may show the same pairs in several forms, which then share one pool.
+    budget = sum(rows for other, rows in schedule.rows.items() if other.data == task.data)
+    pool = draw_pool(config, store, *task.data, budget)
+    settings, (first, second) = config.mixture.pairs, pool.languages
+    directions = directions_among(settings.directions, config.languages)
+    ways = {False: (first, second), True: (second, first)}
+    # It may also have a task that `directions` says nothing about, which is shown both ways.
+    swaps = tuple(swap for swap, way in ways.items() if way in directions) or tuple(ways)
+    showing = Showing(
+        task.name, settings, swaps, config.mixture.split_tags, schedule.rows[task], row_format, seed
+    )
+    return PROTOCOLS[task.form].rows(pool, showing, store)
+
+
+def all_rows(config: DataConfig, store: Store, schedule: Schedule) -> dict[MixtureTask, Series]:
+    require_data(schedule.tasks, config, store)
+    return {task: task_rows(task, config, store, schedule) for task in schedule.tasks}
+
+
+def packing_of(series: Mapping[MixtureTask, Series], store: Store) -> dict[str, str]:
+    """A digest of the rows that were packed for a run, if any were. The run keeps it, since
+    packing them again with another release of NumPy or of a tokenizer might give other rows."""
+    shards = (files for rows in series.values() for files in rows.packed_shards)
+    digests = [files.shard.full_digest for files in shards if files.folder not in store.folders]
+    return {"packing of pairs": fingerprint(digests)} if digests else {}

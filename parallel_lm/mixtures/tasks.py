@@ -1,15 +1,16 @@
-"""A task is one form of data in one language, such as `text_en` or `split_de`."""
+"""A task is one form of data in one language, such as `text_en`, `split_de` or `standard_de:fr`."""
 
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from parallel_lm.config.directions import directions_among
 from parallel_lm.config.mixture import MixtureConfig, Shares
 from parallel_lm.errors import UserError
 from parallel_lm.languages import ENGLISH
 from parallel_lm.mixtures.protocols import PROTOCOLS
 from parallel_lm.tokens.shards import PAIR_KINDS
-from parallel_lm.tokens.store import Store
+from parallel_lm.tokens.store import pair_name
 
 PARTS = ("english", "non_english", "parallel")
 # Each form, and the kind of stored data that it presents.
@@ -21,20 +22,30 @@ FORMS = {kind: kind for kind in ("text", "translated", "code_switched")} | {
 class MixtureTask(NamedTuple):
     form: str
     language: str
+    """For pairs, the language beside English, or two others like `de:fr`."""
+    source: str = ""
+    """The one source that it reads, if `mixture.sources` gives that a weight of its own."""
 
     @classmethod
     def named(cls, name: str) -> "MixtureTask":
-        form, language = name.rsplit("_", 1)
-        return cls(form, language.replace(".", "-"))
+        name, _, source = name.partition("#")
+        form, _, language = name.rpartition("_")
+        return cls(form, language.replace(".", "-"), source)
 
     @property
     def name(self) -> str:
-        """SeqIO allows no hyphen in a name, so the text of `pt-BR` is `text_pt.BR`."""
-        return f"{self.form}_{self.language.replace('-', '.')}"
+        """SeqIO allows no hyphen in a name, so `pt-BR` is written `pt.BR`."""
+        source = f"#{self.source}" if self.source else ""
+        return f"{self.form}_{self.language.replace('-', '.')}{source}"
 
     @property
     def kind(self) -> str:
         return FORMS[self.form]
+
+    @property
+    def data(self) -> tuple[str, str, str]:
+        """What it reads from the store."""
+        return self.kind, self.language, self.source
 
     @property
     def part(self) -> str:
@@ -48,35 +59,42 @@ class MixtureTask(NamedTuple):
         return "pairs" if self.kind in PAIR_KINDS else "text"
 
 
+Group = tuple[MixtureTask, ...]
+"""The tasks of one form and part, which divide a share among them."""
+
+
+def group_shares(
+    shares: Shares, mixture: MixtureConfig, languages: Sequence[str]
+) -> dict[Group, float]:
+    """What a protocol makes of three shares."""
+    forms = PROTOCOLS[mixture.protocol].form_shares(shares, mixture)
+    if not (total := shares.english + math.fsum(forms.values())):
+        raise UserError("mixture.shares: `discard` leaves nothing; give the other parts a share")
+    groups: dict[Group, float] = {(MixtureTask("text", ENGLISH),): shares.english}
+    for form, share in forms.items():
+        if share:
+            codes = (
+                _pair_names(form, mixture, languages) if FORMS[form] in PAIR_KINDS else languages
+            )
+            groups[tuple(MixtureTask(form, code) for code in codes)] = share
+    return {group: share / total for group, share in groups.items() if share > 0}
+
+
+def _pair_names(form: str, mixture: MixtureConfig, languages: Sequence[str]) -> list[str]:
+    directions = directions_among(mixture.pairs.directions, languages)
+    if FORMS[form] == "synthetic":
+        directions = [direction for direction in directions if ENGLISH in direction]
+    if not directions:
+        raise UserError("mixture.pairs.directions: synthetic pairs have an English side; add one")
+    return list(dict.fromkeys(map(pair_name, directions)))
+
+
 def task_shares(
     shares: Shares, mixture: MixtureConfig, languages: Sequence[str]
 ) -> dict[MixtureTask, float]:
-    """What a protocol makes of three shares. A form's languages each get the form's whole share,
-    to be multiplied by `language_weight`."""
-    forms = PROTOCOLS[mixture.protocol].form_shares(shares, mixture)
-    total = shares.english + math.fsum(forms.values())
-    if not total:
-        raise UserError("mixture.shares: `discard` leaves nothing; give the other parts a share")
-    tasks = {MixtureTask("text", ENGLISH): shares.english}
-    tasks |= {MixtureTask(form, code): share for form, share in forms.items() for code in languages}
-    return {task: share / total for task, share in tasks.items() if share > 0}
-
-
-def language_weight(
-    task: MixtureTask, languages: Sequence[str], mixture: MixtureConfig, store: Store | None
-) -> float:
-    """The task's part of its form. Synthetic forms follow the real data that they replace."""
-    if task.language == ENGLISH:
-        return 1.0
-    weights: Mapping[str, float] = dict.fromkeys(languages, 1.0)
-    if mixture.language_weights is not None:
-        weights = {code: mixture.language_weights.get(code, 0) for code in languages}
-    elif store is not None and len(languages) > 1:
-        store.require(task.real_kind, task.language)
-        tokens = {code: store.tokens(task.real_kind, code) for code in languages}
-        largest = max(tokens.values())
-        weights = {code: (n / largest) ** (1 / mixture.temperature) for code, n in tokens.items()}
-    return weights[task.language] / math.fsum(weights.values())
+    """Each task, with the share of its whole group."""
+    groups = group_shares(shares, mixture, languages)
+    return {task: share for group, share in groups.items() for task in group}
 
 
 def part_shares(weights: Mapping[str, float]) -> dict[str, float]:

@@ -82,7 +82,7 @@ def write_versioned(path: PathLike, kind: str, version: int, content: dict[str, 
 
 
 def read_versioned(path: PathLike, kind: str, version: int) -> dict[str, Any]:
-    """The content of a file from `write_versioned`, if this release can read it."""
+    """The content of a file from `write_versioned`, of this version or an earlier one."""
     try:
         content = json.loads(Path(path).read_bytes())
     except FileNotFoundError:
@@ -91,7 +91,7 @@ def read_versioned(path: PathLike, kind: str, version: int) -> dict[str, Any]:
         raise UserError(f"{path}: damaged ({error}); restore it or start a new folder") from None
     if not isinstance(content, dict) or content.pop("format", None) != kind:
         raise UserError(f"{path}: not a {kind} of parallel-lm; choose another folder")
-    if (found := content.pop("version", None)) != version:
+    if (found := content.pop("version", None)) not in range(1, version + 1):
         raise UserError(f"{path}: {kind} version {found} is unknown here; upgrade parallel-lm")
     return content
 

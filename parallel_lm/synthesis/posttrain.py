@@ -88,9 +88,9 @@ class PackedExamples:
                 digest.update(example.tokens.tobytes() + example.loss_mask.tobytes())
         return digest.hexdigest()
 
-    def batches(self, first_step: int, own: slice) -> Iterator[Row]:
+    def batches(self, first_step: int, own: Sequence[int]) -> Iterator[Row]:
         for step in itertools.count(first_step):
-            positions = range(step * self._per_step, (step + 1) * self._per_step)[own]
+            positions = [step * self._per_step + place for place in own]
             rows = [self._row(shuffled(at, self.count, self._seed)) for at in positions]
             yield {name: np.stack([row[name] for row in rows]) for name in rows[0]}
 

@@ -11,10 +11,11 @@ import numpy as np
 from parallel_lm.config.components import TranslatorConfig
 from parallel_lm.config.evaluation import Benchmark
 from parallel_lm.errors import UserError
-from parallel_lm.inference.prompts import Prompts, start_token
+from parallel_lm.inference.prompts import Prompts, prompt_for, start_token
 from parallel_lm.languages import ENGLISH
 from parallel_lm.mixtures.order import shuffled
-from parallel_lm.mixtures.tasks import MixtureTask, language_weight
+from parallel_lm.mixtures.tasks import MixtureTask
+from parallel_lm.mixtures.weights import group_weights
 from parallel_lm.readers.conversations import ASSISTANT, Turn, read_conversations
 from parallel_lm.readers.suite import benchmark_tasks, covered, read_split
 from parallel_lm.runtime.files import derive_seed
@@ -47,9 +48,10 @@ class SftExamples:
     def translations(self, store: Store) -> Iterator[SftExample]:
         """Each pair in both directions, asked as `translate` asks."""
         config, start = self._config, start_token(self._tokenizer)
+        prompt = prompt_for(config.translation.prompt, config, self._tokenizer)
         for language in config.languages:
             prompts = [
-                Prompts(self._tokenizer, config.translation.prompt, *direction)
+                Prompts(self._tokenizer, prompt, *direction)
                 for direction in ((ENGLISH, language), (language, ENGLISH))
             ]
             scored = _scored_pairs(config, language)
@@ -93,17 +95,22 @@ class SftExamples:
 
 def _sampled_pairs(config: TranslatorConfig, store: Store, language: str) -> list[Pair]:
     """The language's part of `posttrain.pairs`, or all that the corpus has."""
-    weight = language_weight(
-        MixtureTask("standard", language), config.languages, config.mixture, store
-    )
-    if not weight:
-        return []
-    pairs, seed = store.pairs(language), derive_seed(config.seed, "posttrain", language)
-    rows = (pairs.row(shuffled(position, pairs.rows, seed)) for position in range(pairs.rows))
-    wanted = math.ceil(config.posttrain.pairs * weight)
-    drawn = itertools.islice(itertools.chain.from_iterable(rows), wanted)
-    decode = store.tokenizer.decode
-    return [(decode(english.tolist()), decode(other.tolist())) for english, other in drawn]
+    store, mixture = store.for_context(config.context), config.mixture
+    group = tuple(MixtureTask("standard", code) for code in config.languages)
+    seed, decode = derive_seed(config.seed, "posttrain", language), store.tokenizer.decode
+    sampled = []
+    for task, weight in group_weights(group, mixture, mixture.sources, store).items():
+        if task.language == language and weight:
+            pairs = store.pairs(language, source=task.source)
+            order = (shuffled(position, pairs.rows, seed) for position in range(pairs.rows))
+            drawn = itertools.chain.from_iterable(map(pairs.row, order))
+            sampled += [
+                (decode(english.tolist()), decode(other.tolist()))
+                for english, other in itertools.islice(
+                    drawn, math.ceil(config.posttrain.pairs * weight)
+                )
+            ]
+    return sampled
 
 
 def _translation_benchmarks(config: TranslatorConfig, language: str) -> list[Benchmark]:

@@ -13,7 +13,7 @@ from parallel_lm.runtime.files import derive_seed
 from parallel_lm.synthesis import documents
 from parallel_lm.synthesis.checks import FAULTS, faults
 from parallel_lm.synthesis.documents import Record, Sentence
-from parallel_lm.tokens.shards import PAIR_OVERHEAD
+from parallel_lm.tokens.lists import PAIR_OVERHEAD
 from parallel_lm.tokens.store import Store
 
 DROPS = (*FAULTS, "too_long", "mostly_failed", "one_sentence")
@@ -105,7 +105,7 @@ class Stream:
         for place, translation in kept.items():
             english = sentences[place].text
             tokens = self._tokens(english) + self._tokens(translation) + PAIR_OVERHEAD
-            if tokens > self._store.row_length:
+            if tokens > self._config.context:
                 counts["too_long"] += 1
             else:
                 counts["tokens"] += tokens

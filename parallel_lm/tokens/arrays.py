@@ -1,6 +1,14 @@
-"""Flat little-endian arrays, read in slices: memory-mapped, or by range from gs://."""
+"""Flat little-endian arrays in files, read in slices: memory-mapped, or by range from gs://.
+
+In version 2 of the store, a checksum follows each block of a file. Whatever is read is checked,
+at no cost in requests and with no pass over the corpus before training starts.
+"""
 
 import functools
+import mmap
+import pathlib
+import zlib
+from collections.abc import Callable
 
 import fsspec
 import numpy as np
@@ -8,47 +16,88 @@ import numpy as np
 from parallel_lm.errors import UserError
 from parallel_lm.runtime.files import is_remote
 
-_REMOTE_BLOCK_BYTES = 2**16
+BLOCK_BYTES = 512
+_CHECKSUM_BYTES = 4
+
+
+def _checksum(block: bytes, seed: int) -> bytes:
+    return zlib.crc32(block, seed % 2**32).to_bytes(_CHECKSUM_BYTES, "little")
+
+
+def with_checksums(data: bytes, seed: int) -> bytes:
+    """Each checksum starts from `seed` plus its block's number, so that a block which is sound but
+    lies in the wrong place or the wrong file fails too."""
+    blocks = (data[start : start + BLOCK_BYTES] for start in range(0, len(data), BLOCK_BYTES))
+    return b"".join(block + _checksum(block, seed + n) for n, block in enumerate(blocks))
 
 
 class FlatArray:
-    def __init__(self, path: str, dtype: str, length: int) -> None:
+    def __init__(
+        self,
+        path: str,
+        dtype: str,
+        length: int,
+        seed: int | None,
+        before_mapping: Callable[[], object] = lambda: None,
+    ) -> None:
+        """`seed` is that of `with_checksums`, or None for a file that has none."""
         self.path, self.dtype, self.length = path, np.dtype(dtype), length
+        self._seed, self.before_mapping = seed, before_mapping
+        self._stride = BLOCK_BYTES + _CHECKSUM_BYTES * (seed is not None)
+        size = length * self.dtype.itemsize
+        self.file_size = size + -(-size // BLOCK_BYTES) * (self._stride - BLOCK_BYTES)
+        self._is_remote = is_remote(path)
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        size = self.dtype.itemsize
-        if not is_remote(self.path):
-            return _mapped(self)[start:stop]
         if start >= stop:
             return np.empty(0, self.dtype)
-        first, last = start * size // _REMOTE_BLOCK_BYTES, (stop * size - 1) // _REMOTE_BLOCK_BYTES
-        data = b"".join(_remote_block(self, block) for block in range(first, last + 1))
-        return np.frombuffer(data, self.dtype, stop - start, start * size % _REMOTE_BLOCK_BYTES)
+        size = self.dtype.itemsize
+        first, last = start * size // BLOCK_BYTES, (stop * size - 1) // BLOCK_BYTES
+        # Short remote reads are mostly of row indexes, whose blocks are soon wanted again.
+        is_cached = self._is_remote and last - first < 2
+        data = _cached_blocks(self, first, last) if is_cached else self.blocks(first, last)
+        return np.frombuffer(data, self.dtype, stop - start, start * size % BLOCK_BYTES)
+
+    def whole(self) -> np.ndarray:
+        return self.read(0, self.length)
+
+    def blocks(self, first: int, last: int) -> bytes:
+        """The content of these blocks, both included, from one request."""
+        start, stop = first * self._stride, min((last + 1) * self._stride, self.file_size)
+        data = self._fetched(start, stop) if self._is_remote else _mapped(self)[start:stop]
+        if len(data) != stop - start:
+            raise damaged(self.path, "missing or cut short")
+        if self._seed is None:
+            return data
+        blocks = []
+        for seed, offset in enumerate(range(0, len(data), self._stride), self._seed + first):
+            end = min(offset + self._stride, len(data)) - _CHECKSUM_BYTES
+            blocks.append(data[offset:end])
+            if _checksum(blocks[-1], seed) != data[end : end + _CHECKSUM_BYTES]:
+                raise damaged(self.path, f"damaged near byte {start + offset:,}")
+        return b"".join(blocks)
+
+    def _fetched(self, start: int, stop: int) -> bytes:
+        filesystem, path = fsspec.url_to_fs(self.path)
+        try:
+            return filesystem.cat_file(path, start=start, end=stop)
+        except FileNotFoundError:
+            return b""
 
 
-# Bounded, because each map holds a file descriptor.
+_cached_blocks = functools.lru_cache(maxsize=2**15)(FlatArray.blocks)
+
+
+# The cache is bounded, because each map holds a file descriptor.
 @functools.lru_cache(maxsize=128)
-def _mapped(array: FlatArray) -> np.ndarray:
+def _mapped(array: FlatArray) -> mmap.mmap:
+    array.before_mapping()
     try:
-        mapped = np.memmap(array.path, array.dtype, "r", shape=(array.length,))
+        with pathlib.Path(array.path).open("rb") as file:
+            return mmap.mmap(file.fileno(), array.file_size, access=mmap.ACCESS_READ)
     except (FileNotFoundError, ValueError):
-        raise _damaged(array) from None
-    return mapped.view(np.ndarray)
+        raise damaged(array.path, "missing or cut short") from None
 
 
-@functools.lru_cache(maxsize=1024)
-def _remote_block(array: FlatArray, block: int) -> bytes:
-    filesystem, path = fsspec.url_to_fs(array.path)
-    start = block * _REMOTE_BLOCK_BYTES
-    stop = min(start + _REMOTE_BLOCK_BYTES, array.length * array.dtype.itemsize)
-    try:
-        data = filesystem.cat_file(path, start=start, end=stop)
-    except FileNotFoundError:
-        data = b""
-    if len(data) != stop - start:
-        raise _damaged(array)
-    return data
-
-
-def _damaged(array: FlatArray) -> UserError:
-    return UserError(f"{array.path}: missing or cut short; prepare into a new folder")
+def damaged(path: str, how: str) -> UserError:
+    return UserError(f"{path}: {how}; copy the store again, or prepare it into a new folder")

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import json
 import typing
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,7 +15,8 @@ from parallel_lm.corpus.pipeline import Part
 from parallel_lm.corpus.statistics import KEPT, CleaningStatistics
 from parallel_lm.languages import ENGLISH
 from parallel_lm.tokens import shards
-from parallel_lm.tokens.tokenizer import SentencePieceTokenizer
+from parallel_lm.tokens.lists import PAIR_OVERHEAD, Coding, PairList, TextList
+from parallel_lm.tokens.tokenizer import Tokenizer, load_tokenizer
 
 SAMPLE_CHARACTERS_PER_PIECE = 2000
 _SAMPLE_CHARACTERS_PER_TEXT = 10_000
@@ -45,13 +46,24 @@ def balanced_sample(parts: Sequence[Part], vocab_size: int) -> Iterator[str]:
                     break
 
 
-@functools.lru_cache(maxsize=1)
-def _tokenizer(path: str) -> SentencePieceTokenizer:
-    return SentencePieceTokenizer.load(path)
+class Costs:
+    def __init__(self) -> None:
+        self.totals: dict[str, Counter[str]] = defaultdict(Counter)
+
+    def add(self, language: str, ids: np.ndarray, text: str) -> None:
+        totals = self.totals[language]
+        totals["tokens"] += len(ids)
+        totals["characters"] += len(text)
+
+
+_tokenizer = functools.lru_cache(maxsize=1)(load_tokenizer)
 
 
 @dataclasses.dataclass(frozen=True)
 class Encode:
+    """Tokenizes one part into one shard. Its result has the `shards` that it wrote, and the
+    `costs` of each language: the tokens and characters of its texts."""
+
     part: Part
     store: str
     name: str
@@ -60,44 +72,55 @@ class Encode:
     row_length: int
 
     def run(self, stem: str) -> dict[str, Any]:
-        tokenizer, statistics = _tokenizer(self.tokenizer), CleaningStatistics()
-        stream, dtype = self.part.stream, shards.token_dtype(tokenizer.vocab_size)
-        samples: list[Any] = []
-        characters, english_characters, english_tokens = 0, 0, 0
-        for source, english, text, spans in self.part.read(statistics):
-            ids = np.array(tokenizer.encode(text), dtype)
-            if english is None:
-                samples.append(ids)
-                english_tokens += _tokens_in(json.loads(spans), text, tokenizer) if spans else 0
-            else:
-                english_ids = np.array(tokenizer.encode(english), dtype)
-                if len(english_ids) + len(ids) + shards.PAIR_OVERHEAD > self.row_length:
-                    statistics.add(source, stream.label, "too_long", english, text)
-                    continue
-                samples.append((english_ids, ids))
-                english_characters += len(english)
-            characters += len(text)
-            statistics.add(source, stream.label, KEPT, english or "", text)
-        return {
-            "shard": self._write(samples, tokenizer.vocab_size, english_tokens)
-            if samples
-            else None,
-            "characters": characters,
-            "english_characters": english_characters,
-            "account": statistics.rows(),
-        }
+        tokenizer, statistics, costs = _tokenizer(self.tokenizer), CleaningStatistics(), Costs()
+        write = shards.ShardWriter(self.store, self.name, Coding.of(tokenizer))
+        is_pairs = self.part.stream.kind in shards.PAIR_KINDS
+        encode = self._pairs if is_pairs else self._documents
+        written = [dataclasses.asdict(shard) for shard in encode(write, statistics, costs)]
+        return {"shards": written, "costs": costs.totals, "account": statistics.rows()}
 
-    def _write(self, samples: list[Any], vocab_size: int, english_tokens: int) -> dict[str, Any]:
-        kind = typing.cast(shards.Kind, self.part.stream.kind)
-        common = (self.store, self.name, kind, self.part.stream.language, samples, vocab_size)
-        if kind in shards.PAIR_KINDS:
-            return dataclasses.asdict(shards.write_pairs(*common, self.row_length))
-        return dataclasses.asdict(shards.write_documents(*common)) | {
-            "english_tokens": english_tokens
-        }
+    def _documents(
+        self, write: shards.ShardWriter, statistics: CleaningStatistics, costs: Costs
+    ) -> Iterator[shards.Shard]:
+        tokenizer, stream = _tokenizer(self.tokenizer), self.part.stream
+        documents, sources, english_tokens = [], [], 0
+        for source, _, text, spans in self.part.read(statistics):
+            documents.append(np.array(tokenizer.encode(text), write.coding.dtype))
+            sources.append(source)
+            english_tokens += _tokens_in(json.loads(spans), text, tokenizer) if spans else 0
+            costs.add(stream.language, documents[-1], text)
+            statistics.add(source, stream.label, KEPT, text)
+        if documents:
+            kind, texts = (
+                typing.cast(shards.Kind, stream.kind),
+                TextList.of(documents, write.coding),
+            )
+            shard = write.documents(kind, stream.language, texts, shards.Labels.of(sources))
+            yield dataclasses.replace(shard, english_tokens=english_tokens)
+
+    def _pairs(
+        self, write: shards.ShardWriter, statistics: CleaningStatistics, costs: Costs
+    ) -> Iterator[shards.Shard]:
+        """A pair that is too long for this context is counted as such, but stays in the shard."""
+        tokenizer, stream = _tokenizer(self.tokenizer), self.part.stream
+        pairs, sources = [], []
+        for source, english, text, _ in self.part.read(statistics):
+            texts = english or "", text
+            first, second = (np.array(tokenizer.encode(t), write.coding.dtype) for t in texts)
+            pairs.append((first, second))
+            sources.append(source)
+            fits = len(first) + len(second) + PAIR_OVERHEAD <= self.row_length
+            statistics.add(source, stream.label, KEPT if fits else "too_long", *texts)
+            if fits:
+                costs.add(ENGLISH, first, texts[0])
+                costs.add(stream.language, second, text)
+        if pairs:
+            kind, listed = typing.cast(shards.Kind, stream.kind), PairList.of(pairs, write.coding)
+            labels = shards.Labels.of(sources)
+            yield write.pairs(kind, stream.language, listed, self.row_length, labels)
 
 
-def _tokens_in(spans: list[list[int]], text: str, tokenizer: SentencePieceTokenizer) -> int:
+def _tokens_in(spans: list[list[int]], text: str, tokenizer: Tokenizer) -> int:
     # The space before a word is part of the word's first token.
     starts = [start - (text[start - 1 : start] == " ") for start, _ in spans]
     return sum(len(tokenizer.encode(text[a:b])) for a, (_, b) in zip(starts, spans, strict=True))

@@ -17,12 +17,18 @@ from parallel_lm.corpus.statistics import KEPT, CleaningStatistics, by_source_an
 from parallel_lm.errors import UserError
 from parallel_lm.runtime.files import Path, PathLike, absolute, fingerprint, is_remote
 from parallel_lm.runtime.progress import say, working
+from parallel_lm.tokens.derived import DERIVED_FOLDER
 from parallel_lm.tokens.encoding import Encode, balanced_sample
 from parallel_lm.tokens.provenance import Provenance, benchmarks_of, overlap_warnings, settings_of
 from parallel_lm.tokens.shards import Shard
 from parallel_lm.tokens.store import Store, write_manifest
 from parallel_lm.tokens.summary import write_summary
-from parallel_lm.tokens.tokenizer import TOKENIZER_FILE, SentencePieceTokenizer
+from parallel_lm.tokens.tokenizer import (
+    SentencePieceTokenizer,
+    Tokenizer,
+    load_tokenizer,
+    tokenizer_file,
+)
 from parallel_lm.tokens.tokenizer_training import train_tokenizer
 
 CACHE_FOLDER = "prepare-cache"
@@ -60,6 +66,7 @@ def prepare(config: PrepareConfig, out: PathLike) -> Store:
         _remove_others(folder / "shards", provenance.generation)
         _remove_others(pipeline.cache.parent, pipeline.cache.name)
         pipeline.scratch.rmtree(missing_ok=True)
+        (folder / DERIVED_FOLDER).rmtree(missing_ok=True)
         for place in (folder, folder / "shards" / provenance.generation):
             for left_by_a_kill in place.glob(".*.partial"):
                 left_by_a_kill.unlink()
@@ -96,7 +103,7 @@ def shared_tokenizer(
 def _write_store(
     config: PrepareConfig,
     pipeline: Pipeline,
-    kept: SentencePieceTokenizer | None,
+    kept: Tokenizer | None,
     sources: dict[str, str],
     files: str,
     folder: Path,
@@ -113,18 +120,18 @@ def _write_store(
             part,
             str(folder),
             f"shards/{generation}/{part.stream.kind}-{part.stream.language}-{number:06}",
-            str(where / TOKENIZER_FILE),
+            str(tokenizer_file(where)),
             config.context,
         )
         for number, part in enumerate(parts)
     ]
-    results = pipeline.run("Tokenizing", tasks, pipeline.scratch)
-    encoded = [result for result in results if result["shard"]]
-    shards = [Shard(**result["shard"]) for result in encoded]
-    _require_languages(config, {shard.language for shard in shards}, pipeline.statistics)
+    encoded = pipeline.run("Tokenizing", tasks, pipeline.scratch)
+    shards = [Shard(**fields) for result in encoded for fields in result["shards"]]
+    found = {code for result in encoded for code in result["costs"]}
+    _require_languages(config, found, pipeline.statistics)
     provenance = Provenance(
         settings, config.vocab_size, tokenizer.fingerprint, sources, files,
-        benchmarks_of(config), generation,
+        benchmarks_of(config), generation, store_version=2,
     )  # fmt: skip
     tokenizer.save(folder)
     provenance.save(folder)
@@ -133,32 +140,33 @@ def _write_store(
     return provenance
 
 
-def _kept_tokenizer(config: PrepareConfig) -> SentencePieceTokenizer | None:
+def _kept_tokenizer(config: PrepareConfig) -> Tokenizer | None:
     if (path := config.corpus.tokenizer.path) is None:
         return None
-    tokenizer = SentencePieceTokenizer.load(path)
+    tokenizer = load_tokenizer(path)
     if tokenizer.vocab_size > config.vocab_size:
         raise UserError(
             f"{path}: has {tokenizer.vocab_size} pieces; raise model.vocab_size to that"
         )
-    for code in config.languages:
-        tokenizer.tag_id(code)
+    if isinstance(tokenizer, SentencePieceTokenizer):  # A released model's needs no tags.
+        for code in config.languages:
+            tokenizer.tag_id(code)
     return tokenizer
 
 
-def _spare_a_foreign_tokenizer(folder: Path, kept: SentencePieceTokenizer | None) -> None:
-    file = folder / TOKENIZER_FILE
+def _spare_a_foreign_tokenizer(folder: Path, kept: Tokenizer | None) -> None:
+    file = tokenizer_file(folder)
     is_foreign = file.exists() and not (folder / CACHE_FOLDER).exists()
-    if is_foreign and not (kept and kept.fingerprint == kept.load(file).fingerprint):
+    if is_foreign and not (kept and kept.fingerprint == load_tokenizer(file).fingerprint):
         raise UserError(f"{file}: a run's, or of unknown origin; choose a new folder for the store")
 
 
 def _saved_tokenizer(
-    config: PrepareConfig, kept: SentencePieceTokenizer | None, parts: list[Part], folder: Path
-) -> SentencePieceTokenizer:
-    if not (folder / TOKENIZER_FILE).exists():
+    config: PrepareConfig, kept: Tokenizer | None, parts: list[Part], folder: Path
+) -> Tokenizer:
+    if kept or not tokenizer_file(folder).exists():
         (kept or shared_tokenizer([parts], config.vocab_size, config.languages)).save(folder)
-    return SentencePieceTokenizer.load(folder / TOKENIZER_FILE)
+    return load_tokenizer(tokenizer_file(folder))
 
 
 def _rules(config: PrepareConfig, folder: Path) -> Rules:

@@ -8,10 +8,10 @@ from parallel_lm.config.components import PrepareConfig
 from parallel_lm.errors import UserError
 from parallel_lm.runtime.files import Path, PathLike, fingerprint, read_versioned, write_versioned
 from parallel_lm.tokens.store import MANIFEST_FILE
-from parallel_lm.tokens.tokenizer import TOKENIZER_FILE, SentencePieceTokenizer
+from parallel_lm.tokens.tokenizer import Tokenizer, tokenizer_file
 
 PROVENANCE_FILE = "recipe.json"
-_FORMAT = ("corpus recipe", 1)
+_FORMAT = ("corpus recipe", 2)
 
 
 def settings_of(config: PrepareConfig) -> dict[str, Any]:
@@ -57,6 +57,7 @@ class Provenance:
     benchmarks: str
     generation: str
     """The folder under shards/ that holds this store's shards."""
+    store_version: int = 1
 
     @classmethod
     def load(cls, folder: Path) -> "Provenance | None":
@@ -70,16 +71,19 @@ class Provenance:
         return cls(**read_versioned(folder / PROVENANCE_FILE, *_FORMAT))
 
     def save(self, folder: Path) -> None:
-        write_versioned(folder / PROVENANCE_FILE, *_FORMAT, dataclasses.asdict(self))
+        """A store of version 1 stays one that the first release can open."""
+        fields = dataclasses.asdict(self)
+        if self.store_version == 1:
+            del fields["store_version"]
+        write_versioned(folder / PROVENANCE_FILE, _FORMAT[0], self.store_version, fields)
 
     def is_finished(self, folder: Path) -> bool:
         return f"shards/{self.generation}/" in (folder / MANIFEST_FILE).read_text()
 
-    def check_settings(
-        self, config: PrepareConfig, kept: SentencePieceTokenizer | None, folder: Path
-    ) -> None:
+    def check_settings(self, config: PrepareConfig, kept: Tokenizer | None, folder: Path) -> None:
         for key, value in settings_of(config).items():
-            if self.settings[key] != value:
+            serves_any = key == "model.context" and self.store_version > 1
+            if self.settings[key] != value and not serves_any:
                 raise _different(folder, f"{key} = {self.settings[key]}, not {value}")
         if kept and kept.fingerprint != self.tokenizer:
             raise _different(folder, "another tokenizer")
@@ -90,7 +94,7 @@ class Provenance:
         if not kept and (added := sorted(config.corpus.sources.keys() - self.sources.keys())):
             raise UserError(
                 f"{folder}: holds a corpus without the source {added[0]}; to add it, set "
-                f"corpus.tokenizer.path={folder / TOKENIZER_FILE}, or choose a new folder"
+                f"corpus.tokenizer.path={tokenizer_file(folder)}, or choose a new folder"
             )
 
     def check_sources(self, sources: Mapping[str, str], folder: Path) -> None:

@@ -1,29 +1,36 @@
-"""Opens a token store. Nothing here takes time or memory in proportion to its samples."""
+"""Opens a token store, in no time or memory that grows with its samples."""
 
-import bisect
 import collections
+import concurrent.futures
+import copy
 import dataclasses
-import itertools
 import os
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple, Protocol
-
-import numpy as np
+from collections.abc import Iterable
+from typing import Self
 
 from parallel_lm.errors import UserError
+from parallel_lm.languages import ENGLISH
 from parallel_lm.runtime.files import Path, PathLike, fingerprint, read_versioned, write_versioned
-from parallel_lm.tokens.arrays import FlatArray
-from parallel_lm.tokens.shards import INDEX_DTYPE, PAIR_KINDS, Shard, token_dtype
-from parallel_lm.tokens.tokenizer import EOS_ID, TOKENIZER_FILE, SentencePieceTokenizer
+from parallel_lm.runtime.progress import progress
+from parallel_lm.tokens.derived import (
+    SMALL_STORE_BYTES,
+    Derived,
+    PackPairs,
+    Portion,
+    SelectDocuments,
+)
+from parallel_lm.tokens.lists import Coding
+from parallel_lm.tokens.shards import PAIR_KINDS, Shard, ShardFiles
+from parallel_lm.tokens.streams import Documents, Pairs
+from parallel_lm.tokens.tokenizer import Tokenizer, stored_tokenizer
 
 MANIFEST_FILE = "manifest.json"
-_FORMAT, _VERSION = "token store", 1
-
-Located = tuple[str, Shard]
+_FORMAT, _VERSION = "token store", 2
+_SHARDS_AT_ONCE = 8
 
 
 def write_manifest(
-    folder: PathLike, tokenizer: SentencePieceTokenizer, row_length: int, shards: Iterable[Shard]
+    folder: PathLike, tokenizer: Tokenizer, row_length: int, shards: Iterable[Shard]
 ) -> None:
     """Finishes a store whose shards and tokenizer are in `folder`."""
     content = {
@@ -34,144 +41,160 @@ def write_manifest(
     write_versioned(Path(folder) / MANIFEST_FILE, _FORMAT, _VERSION, content)
 
 
-def _starts(sizes: Iterable[int]) -> list[int]:
-    return list(itertools.accumulate(sizes, initial=0))
+def pair_name(languages: Iterable[str]) -> str:
+    """What two languages' pairs are called: `de` for English and German, and else like `de:fr`."""
+    return ":".join(sorted(set(languages) - {ENGLISH}))
 
 
-def _locate(starts: list[int], position: int) -> tuple[int, int]:
-    shard = bisect.bisect_right(starts, position) - 1
-    return shard, position - starts[shard]
+def pair_languages(name: str) -> tuple[str, str]:
+    first, _, second = name.rpartition(":")
+    return first or ENGLISH, second
 
 
-class Tokens(Protocol):
-    length: int
-
-    def read(self, start: int, stop: int) -> np.ndarray: ...
-
-
-class TokenRing:
-    """Samples end to end, each closed by the end token. Positions past the end wrap around."""
-
-    def __init__(self, arrays: Sequence[Tokens]) -> None:
-        self._arrays = arrays
-        self.starts = _starts(array.length for array in arrays)
-        self.length = self.starts[-1]
-
-    def read(self, start: int, stop: int) -> np.ndarray:
-        parts = []
-        while start < stop:
-            shard, offset = _locate(self.starts, start % self.length)
-            array = self._arrays[shard]
-            parts.append(array.read(offset, min(array.length, offset + stop - start)))
-            start += len(parts[-1])
-        return np.concatenate(parts, dtype=np.int32)
-
-
-def split_samples(tokens: np.ndarray) -> list[np.ndarray]:
-    """Whole samples without their end tokens."""
-    ends = np.flatnonzero(tokens == EOS_ID).tolist()
-    return [tokens[start + 1 : end] for start, end in itertools.pairwise([-1, *ends])]
-
-
-class Documents:
-    def __init__(self, shards: Sequence[Located], dtype: str) -> None:
-        self.ring = TokenRing([FlatArray(f"{at}.tokens", dtype, s.tokens) for at, s in shards])
-        self._offsets = [FlatArray(f"{at}.offsets", INDEX_DTYPE, s.samples + 1) for at, s in shards]
-        self._starts = _starts(shard.samples for _, shard in shards)
-        self.samples, self.tokens = self._starts[-1], self.ring.length
-        self.english_tokens = sum(shard.english_tokens for _, shard in shards)
-
-    def document(self, index: int) -> np.ndarray:
-        shard, offset = _locate(self._starts, index)
-        start, stop = self._offsets[shard].read(offset, offset + 2) + self.ring.starts[shard]
-        return self.ring.read(int(start), int(stop))[:-1]
-
-
-class Totals(NamedTuple):
-    pairs: int
-    english: int
-    other: int
-
-
-class Pairs:
-    """Pairs in packed rows, in random order. Row numbers past the end wrap around."""
-
-    def __init__(self, shards: Sequence[Located], dtype: str) -> None:
-        self.english = TokenRing(
-            [FlatArray(f"{at}.english", dtype, s.english_tokens) for at, s in shards]
-        )
-        self.other = TokenRing([FlatArray(f"{at}.tokens", dtype, s.tokens) for at, s in shards])
-        self._index = [FlatArray(f"{at}.rows", INDEX_DTYPE, 3 * (s.rows + 1)) for at, s in shards]
-        self._row_starts = _starts(shard.rows for _, shard in shards)
-        self._pair_starts = _starts(shard.samples for _, shard in shards)
-        self.rows, self.samples = self._row_starts[-1], self._pair_starts[-1]
-        # As `standard` presents them: two tags and one end token, not two end tokens.
-        self.tokens = self.english.length + self.other.length + self.samples
-
-    def before(self, row: int) -> Totals:
-        """The pairs, and each side's tokens, in all rows before this one."""
-        laps, row = divmod(row, self.rows)
-        shard, offset = _locate(self._row_starts, row)
-        pairs, english, other = self._index[shard].read(3 * offset, 3 * offset + 3).tolist()
-        return Totals(
-            laps * self.samples + self._pair_starts[shard] + pairs,
-            laps * self.english.length + self.english.starts[shard] + english,
-            laps * self.other.length + self.other.starts[shard] + other,
-        )
-
-    def sides(self, row: int) -> tuple[np.ndarray, np.ndarray]:
-        """One packed row's English sides and other sides, each closed by the end token."""
-        start, stop = self.before(row), self.before(row + 1)
-        english = self.english.read(start.english, stop.english)
-        return english, self.other.read(start.other, stop.other)
-
-    def row(self, row: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The (English, other) pairs of one packed row."""
-        return list(zip(*map(split_samples, self.sides(row)), strict=True))
+def _known_by(shards: list[Shard]) -> list[dict]:
+    """What a store's fingerprint covers. It is what version 1 would have held, so that a run whose
+    store was lost accepts one that is prepared again. A shard's name covers the text of all the
+    sources, so the shards that are left out here cannot differ unnoticed."""
+    in_both = [shard for shard in shards if shard.kind != "records" and shard.samples]
+    return [shard.as_in_version_1() for shard in in_both or shards]
 
 
 class Store:
-    """One or more folders from `prepare` that share a tokenizer, read as one corpus."""
+    """One or more folders from `prepare` that share a tokenizer, read as one corpus.
+
+    Where a method takes the `language` of pairs, that is their `pair_name`.
+    """
 
     def __init__(self, *folders: PathLike) -> None:
         self.folders = [os.fspath(folder) for folder in folders]
         manifests = [read_versioned(Path(f) / MANIFEST_FILE, _FORMAT, _VERSION) for f in folders]
-        self.tokenizer = SentencePieceTokenizer.load(Path(folders[0]) / TOKENIZER_FILE)
+        self.tokenizer = stored_tokenizer(folders[0])
         self.row_length: int = manifests[0]["row_length"]
-        self.fingerprint = fingerprint(manifests)
-        streams: dict[tuple[str, str], list[Located]] = collections.defaultdict(list)
+        self.coding = Coding.of(self.tokenizer)
+        self.shards: list[ShardFiles] = []
         for folder, manifest in zip(self.folders, manifests, strict=True):
-            made_for = (manifest["tokenizer"], manifest["row_length"])
-            if made_for != (self.tokenizer.fingerprint, self.row_length):
+            if manifest["tokenizer"] != self.tokenizer.fingerprint:
                 raise UserError(
-                    f"{folder}: made with another tokenizer or context than {self.folders[0]}; "
+                    f"{folder}: made with another tokenizer than that in {self.folders[0]}; "
                     "prepare it again with corpus.tokenizer.path set"
                 )
-            for shard in (Shard(**fields) for fields in manifest["shards"]):
-                streams[shard.kind, shard.language].append((f"{folder}/{shard.name}", shard))
-        dtype = token_dtype(self.tokenizer.vocab_size)
-        self._documents = {
-            k: Documents(v, dtype) for k, v in streams.items() if k[0] not in PAIR_KINDS
-        }
-        self._pairs = {k: Pairs(v, dtype) for k, v in streams.items() if k[0] in PAIR_KINDS}
+            shards = [Shard(**fields) for fields in manifest["shards"]]
+            self.shards += [
+                ShardFiles(folder, s, self.coding, manifest["row_length"]) for s in shards
+            ]
+            manifest["shards"] = _known_by(shards)
+        self.fingerprint = fingerprint(manifests)
+        self.is_small = sum(files.size for files in self.shards) <= SMALL_STORE_BYTES
+        self._by_stream: dict[tuple[str, str], list[ShardFiles]] = collections.defaultdict(list)
+        for files in self.shards:
+            language = "" if files.shard.kind == "records" else files.shard.language
+            self._by_stream[files.shard.kind, language].append(files)
+        self._documents: dict[tuple, Documents] = {}
+        self._pairs: dict[tuple, Pairs] = {}
 
-    def tokens(self, kind: str, language: str) -> int:
-        stream = self._documents.get((kind, language)) or self._pairs.get((kind, language))
-        return stream.tokens if stream else 0
+    def for_context(self, context: int) -> Self:
+        """The same store, with its pairs packed into rows of another length."""
+        other = copy.copy(self)
+        other.row_length = context
+        return other
 
-    def documents(self, language: str, kind: str = "text") -> Documents:
-        self.require(kind, language)
-        return self._documents[kind, language]
+    @property
+    def derived(self) -> Derived:
+        return Derived(self.folders[0], self.is_small, self.coding, self.row_length)
 
-    def pairs(self, language: str, kind: str = "pairs") -> Pairs:
-        self.require(kind, language)
-        return self._pairs[kind, language]
+    def verify(self) -> None:
+        """Reads every shard, and raises at the first that is damaged."""
+        threads = concurrent.futures.ThreadPoolExecutor(_SHARDS_AT_ONCE)
+        try:
+            with progress("Checking the store", len(self.shards)) as advance:
+                for _ in threads.map(ShardFiles.verify, self.shards):
+                    advance()
+        finally:
+            threads.shutdown(cancel_futures=True)
 
-    def require(self, kind: str, language: str) -> None:
-        if not self.tokens(kind, language):
-            codes = f"en,{language}" if kind in PAIR_KINDS else language
-            origin = "" if kind in ("text", "pairs") else f", origin: {kind}"
+    def tokens(self, kind: str, language: str, source: str = "") -> int:
+        if kind in PAIR_KINDS:
+            return self._packed(kind, language, source, None).tokens
+        return self._selected(kind, language, source).tokens
+
+    def documents(self, language: str, kind: str = "text", source: str = "") -> Documents:
+        self.require(kind, language, source)
+        return self._selected(kind, language, source)
+
+    def pairs(
+        self, language: str, kind: str = "pairs", source: str = "", portion: Portion | None = None
+    ) -> Pairs:
+        self.require(kind, language, source)
+        return self._packed(kind, language, source, portion)
+
+    def shards_of(self, kind: str, language: str, source: str = "") -> list[ShardFiles]:
+        """The shards that hold such text, perhaps among other text."""
+        found = self._by_stream.get((kind, language), [])
+        if kind == "pairs":
+            records, wanted = self._by_stream.get(("records", ""), []), {*pair_languages(language)}
+            found = found + [f for f in records if wanted <= set(f.shard.language.split(":"))]
+        return [files for files in found if not source or source in files.shard.sources]
+
+    def sources(self, kind: str, language: str) -> set[str]:
+        return {name for files in self.shards_of(kind, language) for name in files.shard.sources}
+
+    def source_names(self) -> set[str]:
+        if old := next((files for files in self.shards if not files.has_checksums), None):
             raise UserError(
-                f"{self.folders[0]}: the corpus has no {kind!r} for {language}; add a source with "
-                f"`languages: {codes}{origin}`, or change the config's languages or shares"
+                f"{old.folder}: a store of version 1 does not know its texts' sources; "
+                "prepare it into a new folder, or remove mixture.sources"
             )
+        return {name for files in self.shards for name in files.shard.sources}
+
+    def require(self, kind: str, language: str, source: str = "") -> None:
+        if self.tokens(kind, language, source):
+            return
+        if self.shards_of(kind, language, source):
+            raise UserError(
+                f"{self.folders[0]}: no pair of {' and '.join(pair_languages(language))} is left "
+                f"that fits model.context={self.row_length}; raise that, or check the cleaning"
+            )
+        codes = ",".join(pair_languages(language)) if kind in PAIR_KINDS else language
+        origin = "" if kind in ("text", "pairs") else f", origin: {kind}"
+        can_do_without = kind == "pairs" and ("records", "") in self._by_stream
+        raise UserError(
+            f"{self.folders[0]}: the corpus has no {kind!r} for {language}; add a source with "
+            f"`languages: {codes}{origin}`, or change the config's languages or shares"
+            + ", or set mixture.pairs.directions to those that it has"
+            * can_do_without
+        )
+
+    def _selected(self, kind: str, language: str, source: str) -> Documents:
+        if (key := (kind, language, source)) not in self._documents:
+            shards = self.shards_of(kind, language, source)
+            if mixed := [files for files in shards if source and files.shard.sources[1:]]:
+                jobs = [SelectDocuments(files, source) for files in mixed]
+                size = sum(files.size for files in mixed)
+                shards = [files for files in shards if not files.shard.sources[1:]]
+                shards += self.derived.shards(f"Selecting {language} from {source}", jobs, size)
+            self._documents[key] = Documents(shards)
+        return self._documents[key]
+
+    def _packed(self, kind: str, language: str, source: str, portion: Portion | None) -> Pairs:
+        if (key := (kind, language, source, portion, self.row_length)) not in self._pairs:
+            shards, languages = self.shards_of(kind, language, source), pair_languages(language)
+            can_serve = [self._can_serve(files, source) for files in shards]
+            if portion or not all(can_serve):
+                jobs = [PackPairs(f, languages, source, self.row_length, portion) for f in shards]
+                size = sum(files.size for files in shards)
+                shards = self.derived.shards(f"Packing {'-'.join(languages)}", jobs, size)
+            self._pairs[key] = Pairs(shards)
+        return self._pairs[key]
+
+    def _can_serve(self, files: ShardFiles, source: str) -> bool:
+        """Whether the shard's own rows are the ones that are wanted."""
+        if files.row_length != self.row_length and not files.has_checksums:
+            raise UserError(
+                f"{files.folder}: a store of version 1, packed for model.context="
+                f"{files.row_length}, not {self.row_length}; set that context, or prepare the "
+                "corpus into a new folder, which then serves every context"
+            )
+        is_mixed = bool(source and files.shard.sources[1:])
+        return (
+            files.shard.kind != "records" and files.row_length == self.row_length and not is_mixed
+        )

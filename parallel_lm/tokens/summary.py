@@ -10,11 +10,9 @@ from rich.table import Table
 from rich.text import Text
 
 from parallel_lm.corpus import statistics
-from parallel_lm.languages import ENGLISH
 from parallel_lm.runtime.files import Path, PathLike, read_versioned, write_versioned
 from parallel_lm.runtime.printable import visible
 from parallel_lm.runtime.progress import say
-from parallel_lm.tokens.shards import PAIR_KINDS
 
 STATISTICS_FILE = "account.json"
 MAX_PADDING = 0.005
@@ -26,12 +24,10 @@ def write_summary(
 ) -> None:
     totals: dict[str, collections.Counter] = collections.defaultdict(collections.Counter)
     for result in encoded:
-        shard = result["shard"]
-        own = totals[shard["language"]]
-        own.update(tokens=shard["tokens"] - shard["samples"], characters=result["characters"])
-        if shard["kind"] in PAIR_KINDS:
-            english = shard["english_tokens"] - shard["samples"]
-            totals[ENGLISH].update(tokens=english, characters=result["english_characters"])
+        for code, cost in result["costs"].items():
+            totals[code].update(cost)
+        for shard in (shard for shard in result["shards"] if shard["rows"]):
+            own = totals[shard["language"]]
             own["places"] += shard["rows"] * row_length
             own["filled"] += shard["tokens"] + shard["english_tokens"] + shard["samples"]
     languages = {

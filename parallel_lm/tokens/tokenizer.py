@@ -11,6 +11,8 @@ from parallel_lm.errors import UserError
 from parallel_lm.runtime.files import Path, PathLike, fingerprint, write_whole
 
 TOKENIZER_FILE = "tokenizer.model"
+TOKENIZER_FILES = (TOKENIZER_FILE, "tokenizer.json")
+"""Ours, and a released model's."""
 PAD_ID, EOS_ID, BOS_ID, UNK_ID = 0, 1, 2, 3
 _SPACE_MARK = "\u2581"
 
@@ -87,3 +89,21 @@ class SentencePieceTokenizer:
         if not self._pieces.is_control(id_):
             raise UserError(f"the tokenizer has no tag for {language}; prepare a corpus with it")
         return id_
+
+
+def load_tokenizer(file: PathLike) -> Tokenizer:
+    if Path(file).suffix != ".json":
+        return SentencePieceTokenizer.load(file)
+    from parallel_lm.tokens.huggingface import HuggingFaceTokenizer
+
+    return HuggingFaceTokenizer.load(file)
+
+
+def tokenizer_file(folder: PathLike) -> Path:
+    """The tokenizer of a store or a run, whether or not it has one yet."""
+    files = [Path(folder) / name for name in TOKENIZER_FILES]
+    return next((file for file in files if file.exists()), files[0])
+
+
+def stored_tokenizer(folder: PathLike) -> Tokenizer:
+    return load_tokenizer(tokenizer_file(folder))

@@ -27,7 +27,7 @@ from parallel_lm.training.start import starting_state
 from parallel_lm.training.step import State, abstract_batch, make_step
 
 # (first step, this host's rows of a batch) -> this host's part of each batch from there on
-Batches = Callable[[int, slice], Iterator[Mapping[str, np.ndarray]]]
+Batches = Callable[[int, Sequence[int]], Iterator[Mapping[str, np.ndarray]]]
 
 
 def milestone_steps(config: RunConfig, data: Mapping[str, Any]) -> set[int]:
@@ -110,15 +110,15 @@ def fit(
 
 
 def _on_devices(batches: Batches, step: int, config: RunConfig, layout: Layout) -> Iterator[State]:
-    """Each host reads one contiguous slice of the batch: the rows that its devices hold."""
+    """Each host reads only the rows that its devices hold, which on a pod are not neighbours."""
     shapes = abstract_batch(config, layout)
     sharding, rows = shapes["source"].sharding, config.train.rows
     held = [range(rows)[i[0]] for i in sharding.addressable_devices_indices_map((rows,)).values()]
-    own = slice(min(r.start for r in held), max(r.stop for r in held))
+    own = sorted(set().union(*held))
 
     def part(array: np.ndarray, index: tuple[slice, ...]) -> np.ndarray:
         wanted = range(rows)[index[0]]
-        return array[wanted.start - own.start : wanted.stop - own.start]
+        return array[own.index(wanted.start) :][: len(wanted)]
 
     for batch in batches(step, own):
         yield {

@@ -63,8 +63,7 @@ class Window:
 
 def _loss_keys(source: str) -> list[str]:
     keys = ["loss", f"loss/task/{source}"]
-    if source.rpartition("_")[0] in FORMS:
-        task = MixtureTask.named(source)
+    if (task := MixtureTask.named(source)).form in FORMS:
         keys += [f"loss/part/{task.part}", f"loss/language/{task.language}"]
     return keys
 

@@ -6,15 +6,15 @@ from typing import Any
 from parallel_lm.checkpoints.run_folder import RunFolder
 from parallel_lm.config.components import DataConfig, RunConfig
 from parallel_lm.errors import UserError
-from parallel_lm.mixtures.loader import batches_of, run_rows
+from parallel_lm.mixtures.loader import batches_of, read_threads, scheduled
 from parallel_lm.mixtures.schedule import Schedule
-from parallel_lm.runtime.files import PathLike, is_remote
+from parallel_lm.mixtures.task_rows import all_rows, packing_of
+from parallel_lm.runtime import cluster
+from parallel_lm.runtime.files import PathLike
 from parallel_lm.runtime.progress import say, working
 from parallel_lm.tokens.store import Store
 from parallel_lm.training.loop import fit
 from parallel_lm.training.start import require_branchable
-
-_REMOTE_READ_THREADS = 32
 
 
 def schedule_of(config: RunConfig, store: Store, run: RunFolder) -> Schedule:
@@ -47,13 +47,19 @@ def pretrain(
         say("warning: train.branch_step does nothing without train.branch_from")
     if empty := [n for n, stage in enumerate(schedule.stages, 1) if not stage["steps"]]:
         say(f"warning: stage {empty[0]} gets no step; raise its portion or train.tokens")
-    threads = _REMOTE_READ_THREADS if any(map(is_remote, store.folders)) else 1
-    rows = run_rows(DataConfig.of(config), store, schedule)
+    cluster.join()
+    if store.is_small:
+        cluster.on_leader(store.verify)
+    # Rows that the store lacks are written by the first host, and the others find them done.
+    open_rows = functools.partial(all_rows, DataConfig.of(config), store, schedule)
+    series = cluster.on_leader(open_rows) or open_rows()
+    data = {"corpus": store.fingerprint, "mixture": {"stages": schedule.stages}}
+    rows, threads = scheduled(series, schedule), read_threads(store)
     fit(
         config,
         out,
         tokenizer=store.tokenizer,
-        data={"corpus": store.fingerprint, "mixture": {"stages": schedule.stages}},
+        data=data | packing_of(series, store),
         batches=functools.partial(batches_of, rows, config.train.rows, threads=threads),
         sources=[task.name for task in schedule.tasks],
         origin=origin,

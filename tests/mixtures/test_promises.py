@@ -150,7 +150,7 @@ def test_any_hosts_starting_at_any_step_see_the_same_batches(store, protocol, ho
     share = config.train.rows // hosts
     for step in np.random.default_rng(hosts).integers(1190, size=4).tolist():
         for host in range(hosts):
-            own = slice(host * share, (host + 1) * share)
+            own = range(host * share, (host + 1) * share)
             rows = run_rows(config, store, freeze(config, store))
             batches = batches_of(rows, config.train.rows, step, own)
             for offset, batch in zip(range(10), batches, strict=False):
@@ -171,7 +171,7 @@ def test_a_billion_samples_open_and_seek_in_little_memory(tmp_path):
     try:
         store = Store(tmp_path)
         rows = run_rows(config, store, freeze(config, store))
-        (last,) = batches_of(rows, 1024, config.steps - 1, slice(64))
+        (last,) = batches_of(rows, 1024, config.steps - 1, range(64))
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

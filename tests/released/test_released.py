@@ -1,5 +1,6 @@
 """A store and a run of each released format must open, whole. Never write these folders anew."""
 
+import hashlib
 import json
 import pathlib
 import shutil
@@ -12,6 +13,8 @@ from parallel_lm.checkpoints.loading import load_model
 from parallel_lm.checkpoints.run_folder import RunFolder
 from parallel_lm.config import load_config
 from parallel_lm.evaluation.suite import evaluate
+from parallel_lm.mixtures.loader import run_rows
+from parallel_lm.mixtures.registry import freeze
 from parallel_lm.tokens.prepare import prepare
 from parallel_lm.tokens.store import Store
 from tests.commands import run
@@ -52,3 +55,23 @@ def test_the_store_is_still_taken_for_its_own_sources(released):
     said = run("prepare", "tiny.yaml", "--out", "store").stderr
     assert "Training the tokenizer" not in said and "warning" not in said
     assert Store("store").fingerprint == stored == RunFolder("run").record["data"]["corpus"]
+
+
+@pytest.mark.parametrize("store", ["store", "again"])
+def test_the_stored_and_a_new_store_give_the_rows_of_the_release(released, store):
+    """The digests were computed by the release itself."""
+    digests = {
+        "mixture.protocol=standard": "f31fedbab070bf98",
+        "mixture.protocol=split": "ee51c7bb4e49f2d3",
+        "mixture.protocol=split mixture.split_tags=true": "fe53daaa59fcb560",
+        "mixture.protocol=unpaired": "8b4d4df243c1101a",
+        "mixture.protocol=discard": "a487b7c87590b52b",
+    }
+    if store == "again":  # The release needed a store for each context.
+        digests["model.context=48"] = "746b1a1b5adca629"
+    opened = prepare(load_config("tiny.yaml"), store)
+    for overrides, expected in digests.items():
+        config, digest = load_config("tiny.yaml", overrides.split()), hashlib.sha1()
+        for row in run_rows(config, opened, freeze(config, opened)):
+            digest.update(b"".join(row[field].tobytes() for field in sorted(row)))
+        assert digest.hexdigest()[:16] == expected, overrides

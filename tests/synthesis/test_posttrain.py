@@ -151,9 +151,9 @@ def test_batches_depend_on_the_step_alone_and_an_epoch_shows_each_example_once(c
     config = changed(config, {"posttrain": {"pairs": 300}})
     examples = list(SftExamples(config, store.tokenizer, 128).translations(store))
     packed = PackedExamples({"translations": examples}, 128, 4, seed=0)
-    batches = list(itertools.islice(packed.batches(0, slice(None)), packed.count))
+    batches = list(itertools.islice(packed.batches(0, range(4)), packed.count))
     for step in (0, 7, packed.count - 1):
-        for name, half in next(packed.batches(step, slice(2, 4))).items():
+        for name, half in next(packed.batches(step, range(2, 4))).items():
             np.testing.assert_array_equal(half, batches[step][name][2:])
     targets, weights = (
         np.concatenate([batch[name] for batch in batches])[: packed.count]

@@ -151,7 +151,6 @@ def test_a_second_call_does_nothing_and_a_touched_file_changes_nothing(tmp_path,
 @pytest.mark.parametrize(
     ("sources", "override", "message"),
     [
-        (SOURCES, "model.context=64", "model.context = 128, not 64"),
         (SOURCES, "model.vocab_size=512", "model.vocab_size = 400"),
         (SOURCES, "corpus.cleaning.enabled=false", "corpus.cleaning"),
         (SOURCES | {"pairs": pairs_source(PAIRS[1:])}, "seed=0", "other text"),

@@ -1,0 +1,102 @@
+"""Writes the samples that a run trains on as JSON lines, in the order of its rows."""
+
+import contextlib
+import gzip
+import itertools
+import json
+import zlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from parallel_lm.config.components import DataConfig
+from parallel_lm.errors import UserError
+from parallel_lm.languages import ENGLISH, tag
+from parallel_lm.mixtures.schedule import Schedule
+from parallel_lm.mixtures.task_rows import all_rows
+from parallel_lm.runtime.files import Path, PathLike, read_versioned, write_versioned, write_whole
+from parallel_lm.runtime.progress import progress
+from parallel_lm.tokens.store import Store
+
+# Hugging Face `datasets` skips hidden files, and would take any other for data.
+JOB_FILE = ".export.json"
+_FORMAT = ("mixture export", 1)
+_TOKENS_PER_FILE = 2**20
+_MOST_FILES = 10_000
+# JSON allows these as they are, but many readers of lines would end a line there.
+_LINE_BREAKS = {point: f"\\u{point:04x}" for point in (0x85, 0x2028, 0x2029)}
+
+
+class Export:
+    def __init__(self, config: DataConfig, store: Store, schedule: Schedule) -> None:
+        self._config, self._store, self._schedule = config, store, schedule
+        self._series = all_rows(config, store, schedule)
+        self._tags: dict[int, str] = {}
+        for code in (ENGLISH, *config.languages):
+            with contextlib.suppress(UserError):  # A released model's tokenizer has no tags.
+                self._tags[store.tokenizer.tag_id(code)] = tag(code)
+
+    def lines(self, limit: int | None = None, slots: range | None = None) -> Iterator[str]:
+        """A document that runs on over several rows comes whole, with the row where it begins."""
+
+        def all_lines() -> Iterator[str]:
+            for slot in range(len(self._schedule)) if slots is None else slots:
+                task, position = self._schedule[slot]
+                for sample in self._series[task].samples(position):
+                    fields = {"text": self._text(sample), "part": task.part, "task": task.name}
+                    yield json.dumps(fields, ensure_ascii=False).translate(_LINE_BREAKS) + "\n"
+
+        return itertools.islice(all_lines(), limit)
+
+    def _text(self, sample: np.ndarray) -> str:
+        """Tags are spelt out, which decoding alone does not do."""
+        decode = self._store.tokenizer.decode
+        groups = itertools.groupby(sample.tolist(), self._tags.__contains__)
+        return "".join(
+            "".join(self._tags[id_] for id_ in ids) if is_tag else decode(list(ids))
+            for is_tag, ids in groups
+        )
+
+    def write(self, out: PathLike, limit: int | None = None) -> int:
+        """Writes the files that `out` still lacks, and returns the number of samples in all."""
+        folder, rows = Path(out), len(self._schedule)
+        job = self._config.model_dump(mode="json")
+        _open_for(folder, job | {"corpus": self._store.fingerprint, "limit": limit})
+        per_file = max(1, _TOKENS_PER_FILE // self._config.context, -(-rows // _MOST_FILES))
+        starts, count = range(0, rows, per_file), 0
+        with progress("Exporting", len(starts)) as advance:
+            for number, start in enumerate(starts):
+                file = folder / f"train-{number:05}.jsonl.gz"
+                if not (written := _lines_in(file)):
+                    slots = range(start, min(start + per_file, rows))
+                    lines = list(self.lines(None if limit is None else limit - count, slots))
+                    if written := len(lines):
+                        write_whole(file, gzip.compress("".join(lines).encode(), 6, mtime=0))
+                advance()
+                if (count := count + written) == limit:
+                    break
+        for left_by_a_kill in folder.glob(".*.partial"):
+            left_by_a_kill.unlink()
+        return count
+
+
+def _open_for(folder: Path, job: Mapping[str, Any]) -> None:
+    if not (folder / JOB_FILE).exists():
+        if any(folder.glob("train-*.jsonl.gz")):
+            raise UserError(f"{folder}: holds train-*.jsonl.gz of unknown origin; choose another")
+        write_versioned(folder / JOB_FILE, *_FORMAT, dict(job))
+    started = read_versioned(folder / JOB_FILE, *_FORMAT)
+    if changed := [key for key, value in job.items() if started.get(key) != value]:
+        raise UserError(
+            f"{folder}: holds an export with another {changed[0]}; change it back, or choose "
+            "another --out"
+        )
+
+
+def _lines_in(file: Path) -> int:
+    """0 for a file that is missing, or that fails gzip's own checksum."""
+    try:
+        return gzip.decompress(file.read_bytes()).count(b"\n")
+    except (FileNotFoundError, EOFError, gzip.BadGzipFile, zlib.error):
+        return 0

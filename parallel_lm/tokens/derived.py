@@ -1,0 +1,102 @@
+"""Shards that are made from a store's own when a run first asks for them.
+
+A row must lie in one place to be read quickly from a bucket. So a run that needs other rows than
+the store has, such as those of another context or of one source, gets a rearranged copy of the
+tokens. Each copy is named by all that decides it, and is made once.
+"""
+
+import atexit
+import dataclasses
+import functools
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from parallel_lm.config.corpus import CorpusConfig
+from parallel_lm.corpus.engine import CorpusJob, open_engine
+from parallel_lm.runtime.files import Path, is_remote
+from parallel_lm.tokens.lists import Coding, PairList
+from parallel_lm.tokens.shards import Shard, ShardFiles, ShardWriter
+
+DERIVED_FOLDER = "derived"
+SMALL_STORE_BYTES = 2**26
+"""The copies of a smaller store take seconds to make, so they are not kept."""
+_LEAST_KEPT = 0.9
+
+
+@functools.cache
+def _temporary_folder() -> str:
+    folder = tempfile.mkdtemp(prefix="parallel-lm-rows-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+class Derived:
+    """Runs the jobs that write such shards. Each returns `result(shard)`."""
+
+    def __init__(self, store: str, is_small: bool, coding: Coding, row_length: int) -> None:
+        self._is_kept = not is_small and (is_remote(store) or os.access(store, os.W_OK))
+        self._store, self._coding, self._row_length = store, coding, row_length
+
+    def shards(self, label: str, jobs: Sequence[CorpusJob], size: int) -> list[ShardFiles]:
+        """`size` is about how many bytes the jobs read."""
+        folder = f"{self._store}/{DERIVED_FOLDER}" if self._is_kept else _temporary_folder()
+        with open_engine(CorpusConfig(), size * (len(jobs) > 1)) as engine:
+            made = [fields for fields in engine.run(label, jobs, Path(folder)) if fields]
+        return [ShardFiles(folder, Shard(**f), self._coding, self._row_length) for f in made]
+
+
+def writer(stem: str, coding: Coding) -> ShardWriter:
+    return ShardWriter(Path(stem).parent, Path(stem).name, coding)
+
+
+def result(shard: Shard | None) -> dict[str, Any] | None:
+    return dataclasses.asdict(shard) if shard else None
+
+
+@dataclasses.dataclass(frozen=True)
+class SelectDocuments:
+    files: ShardFiles
+    source: str
+
+    def run(self, stem: str) -> dict[str, Any] | None:
+        shard, texts = self.files.shard, self.files.documents(self.source)
+        return result(writer(stem, self.files.coding).documents(shard.kind, shard.language, texts))
+
+
+class Portion(NamedTuple):
+    """A seeded part of some pairs, which keeps documents whole where it can."""
+
+    fraction: float
+    seed: int
+
+    def of(self, pairs: PairList) -> PairList:
+        starts = pairs.passage_starts
+        start = int(starts[self.seed % len(starts)])
+        order = np.roll(np.arange(len(pairs)), -start)
+        tokens = np.cumsum(pairs.lengths[order])
+        count = max(1, np.searchsorted(tokens, self.fraction * tokens[-1], "right"))
+        ends = (starts - start) % len(pairs)
+        whole = ends[ends <= count].max()
+        return pairs.take(np.sort(order[: whole if whole >= _LEAST_KEPT * count else count]))
+
+
+@dataclasses.dataclass(frozen=True)
+class PackPairs:
+    files: ShardFiles
+    languages: tuple[str, str]
+    source: str
+    row_length: int
+    portion: Portion | None
+
+    def run(self, stem: str) -> dict[str, Any] | None:
+        pairs = self.files.pairs(self.languages, self.source)
+        if not len(pairs := pairs.take(pairs.lengths <= self.row_length)):
+            return None
+        pairs = self.portion.of(pairs) if self.portion else pairs
+        write, language = writer(stem, self.files.coding), ":".join(self.languages)
+        return result(write.pairs("pairs", language, pairs, self.row_length))

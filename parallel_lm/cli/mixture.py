@@ -1,6 +1,7 @@
-"""`mixture list`, `show` and `audit`."""
+"""`mixture list`, `show`, `audit` and `export`."""
 
 import json
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Annotated
 
@@ -10,7 +11,7 @@ from parallel_lm.cli.arguments import AsJson, ConfigName, Overrides
 
 commands = typer.Typer()
 mixture = typer.Typer(
-    help="Look up mixtures, and audit what they emit.",
+    help="Look up mixtures, and audit or export what they emit.",
     epilog="Example: parallel-lm mixture show setting2_standard",
     no_args_is_help=True,
 )
@@ -78,3 +79,26 @@ def audit(
         english = f"{line['english_share']:.0%}" if "english_share" in line else ""
         sources.append([key, f"{line['tokens']:,}", f"{line['epochs']:.2f}", english])
     _print_table(["source", "tokens", "epochs", "English inside"], sources)
+
+
+@mixture.command(epilog="Example: parallel-lm mixture export smoke --limit 20")
+def export(
+    config: ConfigName,
+    overrides: Overrides = None,
+    limit: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="Stop after this many samples.")
+    ] = None,
+    out: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="Write compressed files here, and resume after a kill."),
+    ] = None,
+) -> None:
+    """Write the samples that a run trains on, as JSON lines. CONFIG may also be a run folder."""
+    from parallel_lm.mixtures.export import Export
+    from parallel_lm.study.audit import data_of
+
+    with data_of(config, overrides or ()) as data:
+        if out is None:
+            sys.stdout.buffer.writelines(map(str.encode, Export(*data).lines(limit)))
+        else:
+            print(f"{out}: {Export(*data).write(out, limit):,} samples")

@@ -5,6 +5,8 @@ import re
 
 import sentencex
 
+from parallel_lm import languages
+
 
 def split_sentences(paragraph: str, language: str) -> list[str]:
     parts = sentencex.segment(languages.base(language), paragraph)

@@ -112,6 +112,6 @@ def _files(step: Prepare) -> set[str]:
 
 
 def _text(step: Prepare) -> str:
-    """The same for corpora that hold the same text, such as two that differ in their context."""
+    """The same for corpora that hold the same text, such as two that differ in their tokenizer."""
     settings = step.settings()["config"]
     return fingerprint(settings["languages"], settings["corpus"])

@@ -32,7 +32,7 @@ def stage_identities(step: Train) -> dict[str, int]:
         decided += [end, others, sorted((task.name, share) for task, share in tasks.items())]
         if any(task.kind != "text" for task in tasks):
             # The pool of pairs is sized for the whole run, so later stages matter to this one.
-            later = [(s.portion, s.shares.parallel) for s in stages]
+            later = [(s.portion, s.shares.parallel, s.sources) for s in stages]
             decided += [step.stores, later, whole_mixture | {"stages": None}]
         if 0 < end < config.steps:
             identities[fingerprint(decided)] = end

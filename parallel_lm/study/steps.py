@@ -21,7 +21,7 @@ from parallel_lm.config.components import (
 from parallel_lm.config.corpus import TokenizerConfig
 from parallel_lm.config.model import DeviceConfig
 from parallel_lm.errors import UserError, blaming
-from parallel_lm.mixtures.tasks import task_shares
+from parallel_lm.mixtures.weights import real_tasks, require_data
 from parallel_lm.runtime.files import Path, fingerprint
 from parallel_lm.runtime.progress import say, working
 from parallel_lm.tokens.store import MANIFEST_FILE, Store
@@ -86,7 +86,11 @@ class Prepare(Step):
 
     kind, uses_devices = "prepare", False
     incidental = {
-        "config": {"evaluation": True, "corpus": {"engine", "workers", "beam_options"}},
+        "config": {
+            "evaluation": True,
+            "context": True,  # A store gives the same rows whichever context it was packed for.
+            "corpus": {"engine", "workers", "beam_options"},
+        },
         "tokenizer_from": True,
         "tokenizer_also_for": True,
     }
@@ -177,15 +181,13 @@ class Train(Step):
         is_whole = len(store.folders) == len(self.stores)
         if is_whole and run.saved_steps() and run.record["data"]["corpus"] != store.fingerprint:
             raise UserError("has trained on other corpus.stores; change them back, or rename it")
-        for stage in config.mixture.all_stages():
-            for task in task_shares(stage.shares, config.mixture, config.languages):
-                if (config.mixture.language_weights or {}).get(task.language, 1):
-                    store.require(task.real_kind, task.language)
-        if (config.mixture.name or config.mixture.module) and is_whole and not run.exists():
+        data = DataConfig.of(config)
+        if tasks := real_tasks(data):
+            require_data(tasks, data, store)
+        elif is_whole and not run.exists():
             from parallel_lm.mixtures.registry import freeze
 
-            for task in freeze(DataConfig.of(config), store).tasks:
-                store.require(task.kind, task.language)
+            require_data(freeze(data, store).tasks, data, store)
 
     def run(self) -> None:
         from parallel_lm.training.pretrain import pretrain

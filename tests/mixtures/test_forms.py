@@ -67,7 +67,7 @@ def test_shares_are_exact_and_padding_is_low_or_explained(worded, showing, capsy
     tokens = run["weights"].sum(axis=2)
     padding = 1 - tokens[run["part"] == "parallel"].mean() / CONTEXT
     if padding > 0.005:
-        assert showing == DOCUMENTS and "padding takes" in capsys.readouterr().err
+        assert "per_sample" in str(showing) and "padding takes" in capsys.readouterr().err
         return
     for part, target in (("english", 0.5), ("non_english", 0.3), ("parallel", 0.2)):
         own, total = (
@@ -191,7 +191,11 @@ def test_only_the_directions_that_are_asked_for_are_shown(worded, template, dire
 
 
 def test_over_several_epochs_a_pair_comes_in_each_template_and_direction(worded):
-    overrides = (DIRECT, *SHOWINGS["templates"], "mixture.shares={parallel: 1}")
+    overrides = (
+        DIRECT,
+        *SHOWINGS["templates"],
+        "mixture.shares={english: 0, non_english: 0, parallel: 1}",
+    )
     ways = collections.defaultdict(set)
     for sample in samples_of(emitted(worded, *overrides, steps=500)):
         (code, number), _ = marks_in(sample)
@@ -318,7 +322,8 @@ def test_a_large_store_keeps_what_it_derives_and_opens_that_in_little_memory(tmp
     files = {path: path.stat().st_mtime_ns for path in (tmp_path / "derived").iterdir()}
     tracemalloc.start()
     try:
-        assert packing_of(all_rows(config, store := Store(tmp_path), schedule), store) == packing
+        store = Store(tmp_path)
+        assert packing_of(all_rows(config, store, schedule), store) == packing
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

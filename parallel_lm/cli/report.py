@@ -14,10 +14,10 @@ def report(
     ],
     out: Annotated[
         str | None,
-        typer.Option("--out", metavar="DIR", help="Also write report.{md,html,json,tex} here."),
+        typer.Option("--out", metavar="DIR", help="Also write the report and results.csv here."),
     ] = None,
 ) -> None:
-    """Compare finished runs, with an interval for every difference."""
+    """Compare finished runs, with a verdict and an interval for every difference."""
     from parallel_lm.report import write_report
 
     print(write_report(folders, out))

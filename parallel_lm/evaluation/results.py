@@ -6,6 +6,7 @@ import numpy as np
 import pydantic
 
 from parallel_lm.evaluation.metrics import score_from_totals
+from parallel_lm.languages import split_direction
 from parallel_lm.runtime.files import Path, PathLike, read_versioned, write_versioned
 
 _FORMAT, _VERSION = "task result", 1
@@ -77,13 +78,8 @@ class TaskResult(pydantic.BaseModel):
 
     @property
     def codes(self) -> tuple[str, ...]:
-        """The task's language, or both languages of its direction. A code such as pt-BR has a
-        hyphen of its own, so the direction is split where `language` begins or ends."""
-        if not self.direction:
-            return (self.language,)
-        if self.direction.endswith(f"-{self.language}"):
-            return self.direction.removesuffix(f"-{self.language}"), self.language
-        return self.language, self.direction.removeprefix(f"{self.language}-")
+        """The task's language, or both languages of its direction."""
+        return tuple(split_direction(self.direction or self.language))
 
     @property
     def file_name(self) -> str:

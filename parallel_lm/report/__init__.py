@@ -1,20 +1,24 @@
-"""Compares finished runs, for a terminal and as Markdown, HTML, JSON and LaTeX."""
+"""Compares finished runs, for a terminal and as Markdown, HTML, JSON, LaTeX and CSV."""
 
 from collections.abc import Sequence
 
-from parallel_lm.report import details, formats, headlines, notes, record
+from parallel_lm.report import details, formats, headlines, notes, record, spreadsheet
+from parallel_lm.report.design import REPORT_FORMAT
 from parallel_lm.report.document import Document
+from parallel_lm.report.methods import methods
 from parallel_lm.report.summary import Summary, summarize
+from parallel_lm.report.verdicts import findings
 from parallel_lm.runtime.files import Path, PathLike, write_versioned, write_whole
 from parallel_lm.runtime.progress import say, working
 
 __all__ = ["write_report"]
 
 _SECTIONS = (
-    headlines.scores,
+    headlines.sweep,
     headlines.differences,
+    headlines.scores,
     details.arms,
-    headlines.seeds,
+    details.seeds,
     headlines.recipe,
     headlines.transfer,
     headlines.english,
@@ -29,8 +33,8 @@ _SECTIONS = (
 def write_report(
     run_folders: Sequence[PathLike], out: PathLike | None, warnings: Sequence[str] = ()
 ) -> str:
-    """The report for a terminal. Writes report.{md,html,json,tex} into `out`, if there is one.
-    A study's folder stands for all its runs."""
+    """Returns the report for a terminal. If there is an `out`, it also writes
+    report.{md,html,json,tex} and results.csv there. A study's folder stands for all its runs."""
     with working("Comparing the runs"):
         summary = summarize(run_folders)
     summary.warnings += [f"{warning}." for warning in warnings]
@@ -39,13 +43,14 @@ def write_report(
         from parallel_lm.report.page import html  # Matplotlib is slow to import.
 
         folder = Path(out)
-        write_versioned(
-            folder / "report.json", record.FORMAT, record.VERSION, record.record(summary)
-        )
+        write_whole(folder / "results.csv", spreadsheet.as_csv(summary.rows))
         write_whole(folder / "report.md", formats.markdown(document))
         write_whole(folder / "report.tex", formats.latex(document))
         write_whole(folder / "report.html", html(document, summary))
-        say(f"The whole report is in {folder / 'report.html'}, and in .md, .json and .tex.")
+        write_versioned(  # Last, because a study takes it for the sign of a finished report.
+            folder / "report.json", *REPORT_FORMAT, record.record(summary)
+        )
+        say(f"The whole report is in {folder / 'report.html'}, and its scores in results.csv.")
     return formats.terminal(document)
 
 
@@ -56,4 +61,4 @@ def _document(summary: Summary) -> Document:
     for section in (build(summary) for build in _SECTIONS):
         if tables := [table for table in section.tables if table.rows]:
             sections.append(section._replace(tables=tables))
-    return Document(f"What parallel data bought: {names}", notices, sections)
+    return Document(f"Results of {names}", findings(summary), notices, sections, methods(summary))

@@ -1,18 +1,18 @@
-"""Groups runs into arms, and warns when a comparison is confounded."""
+"""Groups runs into arms, and decides which arms are compared."""
 
 import collections
 import dataclasses
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, get_args
 
-from parallel_lm.checkpoints.run_folder import RunFolder
+from parallel_lm.checkpoints.run_folder import RUN_FILE, RunFolder
 from parallel_lm.config.components import RunConfig
 from parallel_lm.config.mixture import Protocol
 from parallel_lm.errors import UserError
 from parallel_lm.report.design import Design, PlannedArm, protocol_comparisons
-from parallel_lm.report.runs import Run, TaskKey, find_runs
+from parallel_lm.report.runs import Run, find_runs, same_questions, shared_tasks
 from parallel_lm.runtime.files import Path, PathLike, absolute, fingerprint
 
 _PROTOCOLS = get_args(get_args(Protocol)[0])
@@ -39,8 +39,17 @@ class Arm:
         return self.runs[0]
 
     @property
+    def is_trained(self) -> bool:
+        return not (self.planned and self.planned.is_untrained)
+
+    @property
+    def is_protocol(self) -> bool:
+        """Whether it changes nothing but the protocol, as the paper's arms do."""
+        return not self.planned or self.planned.changes.keys() <= {"mixture.protocol"}
+
+    @property
     def seeds(self) -> list[int]:
-        return [run.config.seed for run in self.runs]
+        return [run.config.seed for run in self.runs if self.is_trained]
 
 
 class Comparison(NamedTuple):
@@ -51,12 +60,20 @@ class Comparison(NamedTuple):
     def label(self) -> str:
         return f"{self.first.label} − {self.second.label}"
 
+    @property
+    def is_trained(self) -> bool:
+        return self.first.is_trained and self.second.is_trained
+
 
 class Family(NamedTuple):
     """Arms that are compared with each other."""
 
     arms: list[Arm]
     comparisons: list[Comparison]
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for arm in self.arms for run in arm.runs]
 
 
 def find_families(folders: Sequence[PathLike]) -> tuple[list[Family], list[str]]:
@@ -72,10 +89,21 @@ def find_families(folders: Sequence[PathLike]) -> tuple[list[Family], list[str]]
             unplanned.append(place)
             continue
         prefix = f"{place.name}/" * (len(places) > 1)
-        arms = {arm.name: Arm(_started(place, arm), prefix + arm.name, arm) for arm in design.arms}
-        runs += [run for arm in arms.values() for run in arm.runs]
-        families.append(_finished_part(arms, design))
+        planned = _planned_arms(place, design, prefix)
+        listed = {place / run.folder for arm in design.arms for run in arm.runs}
+        present = sorted(file.parent for file in place.glob(f"runs/*/{RUN_FILE}"))
+        unlisted = [Run.read(RunFolder(path)) for path in present if path not in listed]
+        runs += [*(run for arm in planned.values() for run in arm.runs), *unlisted]
+        finished = [run for run in unlisted if run.tasks]
+        own = _with_unlisted(_finished_part(planned, design), design, finished, prefix)
+        families += own
         warnings += design.warnings
+        warnings += [
+            f"The study's plan does not list {arm.label}, which was scored on other benchmarks "
+            "or items, so it is not compared with the plan's arms."
+            for family in own[1:]
+            for arm in family.arms
+        ]
     known = {run.folder.path for run in runs}
     others = [Run.read(folder) for folder in find_runs(unplanned) if folder.path not in known]
     families += _inferred_families([run for run in others if run.tasks])
@@ -92,22 +120,72 @@ def find_families(folders: Sequence[PathLike]) -> tuple[list[Family], list[str]]
     return families, warnings
 
 
-def _started(study: Path, arm: PlannedArm) -> list[Run]:
-    return [
-        Run.read(folder, study / run.translator if run.translator else None)
-        for run in sorted(arm.runs, key=lambda run: run.seed)
-        if (folder := RunFolder(study / run.folder, run.results)).exists()
-    ]
+def _planned_arms(study: Path, design: Design, prefix: str) -> dict[str, Arm]:
+    """Each arm of the plan, with those of its runs that have been started."""
+    arms = {entry.name: Arm([], prefix + entry.name, entry) for entry in design.arms}
+    trained: list[RunFolder] = []
+    for entry in sorted(design.arms, key=lambda entry: entry.is_untrained):
+        for run in sorted(entry.runs, key=lambda run: run.seed):
+            folder, runs = RunFolder(study / run.folder, run.results), arms[entry.name].runs
+            if entry.is_untrained:
+                runs += [Run.read_untrained(folder, trained[0])] if trained else []
+            elif folder.exists():
+                trained.append(folder)
+                runs.append(Run.read(folder, study / run.translator if run.translator else None))
+    return arms
 
 
 def _finished_part(arms: dict[str, Arm], design: Design) -> Family:
     for arm in arms.values():
         arm.runs = [run for run in arm.runs if run.tasks]
     pairs = [Comparison(arms[first], arms[second]) for first, second in design.comparisons]
+    starts = [arm for arm in arms.values() if not (arm.is_trained or any(arm in p for p in pairs))]
+    pairs += [Comparison(arm, start) for start in starts for arm in arms.values() if arm.is_trained]
     return Family(
         [arm for arm in arms.values() if arm.runs],
         [pair for pair in pairs if pair.first.runs and pair.second.runs],
     )
+
+
+def _with_unlisted(
+    planned: Family, design: Design, runs: Sequence[Run], prefix: str
+) -> list[Family]:
+    """Adds runs that lie in a study's folder but not in its plan. Each is a further seed of an arm
+    or an arm of its own. One that was asked other questions starts a family of its own."""
+    families = [planned]
+    for run in runs:
+        fitting = (
+            family
+            for family in families
+            if family.arms
+            and same_questions(run.tasks, family.runs[0].tasks, shared_tasks(family.runs))
+        )
+        if not (family := next(fitting, None)):
+            families.append(family := Family([], []))
+        alike = [arm for arm in family.arms if _is_further_seed(run, arm)]
+        if len(alike) == 1:
+            alike[0].runs = sorted([*alike[0].runs, run], key=lambda run: run.config.seed)
+            continue
+        label = prefix + run.folder.path.name.removesuffix(f"-seed{run.config.seed}")
+        is_taken = any(arm.label == label for family in families for arm in family.arms)
+        family.arms.append(
+            Arm([run], f"{prefix}runs/{run.folder.path.name}" if is_taken else label)
+        )
+    for family in families:
+        if family is planned and family.arms and not design.varies_only_protocols:
+            baseline = family.comparisons[0].second if family.comparisons else family.arms[0]
+            pairs = [Comparison(arm, baseline) for arm in family.arms]
+        else:
+            pairs = _paper_comparisons(family.arms)
+        family.comparisons.extend(pair for pair in pairs if not all(arm.planned for arm in pair))
+    return families
+
+
+def _is_further_seed(run: Run, arm: Arm) -> bool:
+    def traits(own: Run) -> tuple:
+        return own.kind, own.corpus, own.folder.results.name, settings_of(own.config)
+
+    return arm.is_trained and run.config.seed not in arm.seeds and traits(run) == traits(arm.first)
 
 
 def settings_of(config: RunConfig) -> dict[str, Any]:
@@ -170,48 +248,3 @@ def _label(arms: Sequence[Arm]) -> None:
 def _paper_comparisons(arms: Sequence[Arm]) -> list[Comparison]:
     places = protocol_comparisons([arm.first.kind for arm in arms])
     return [Comparison(arms[first], arms[second]) for first, second in places]
-
-
-def shared_tasks(runs: Sequence[Run]) -> list[TaskKey]:
-    """The tasks that every run has a result for. Those must have asked the same questions."""
-    first, *others = runs
-    shared = [key for key in first.tasks if all(key in run.tasks for run in others)]
-    if not shared:
-        raise UserError(
-            f"{first.folder.path}: shares no benchmark with all the other runs; "
-            "score them with one `eval --suite`, or report on them apart"
-        )
-    for key in shared:
-        for run in others:
-            if difference := run.tasks[key].difference_from(first.tasks[key]):
-                raise UserError(
-                    f"{run.folder.results_folder(run.config.steps)}: {key} was scored with "
-                    f"{difference} as in {first.folder.path}; score both with one `eval --suite`"
-                )
-    return shared
-
-
-def confounds(family: Family) -> Iterator[str]:
-    """Reasons why a Δ may measure more than the difference that was intended."""
-    for first, second in family.comparisons:
-        both = f"{first.label} and {second.label}"
-        ours, theirs = settings_of(first.first.config), settings_of(second.first.config)
-        if not first.planned and (keys := [key for key in ours if ours[key] != theirs[key]]):
-            differences = "; ".join(f"{key} ({ours[key]} and {theirs[key]})" for key in keys)
-            yield f"{both} are not matched, so their Δ also measures: {differences}."
-        if first.seeds != second.seeds:
-            yield f"{both} have different seeds, so their Δ includes the effect of the seed."
-        if len({_tokenizer_of(first), _tokenizer_of(second)} - {None}) > 1:
-            yield f"{both} have different tokenizers, so their Δ includes the tokenizer's effect."
-    # A synthetic run reads a second store by design.
-    real = [r for arm in family.arms if not arm.planned for r in arm.runs if r.kind != "synthetic"]
-    if len({run.folder.record["data"].get("corpus") for run in real}) > 1:
-        labels = ", ".join(arm.label for arm in family.arms)
-        yield f"The runs of {labels} were not all trained on the same prepared corpus."
-
-
-def _tokenizer_of(arm: Arm) -> str | None:
-    try:
-        return arm.first.folder.tokenizer().fingerprint
-    except UserError:  # Results may have been copied without their model.
-        return None

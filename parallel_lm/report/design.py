@@ -32,6 +32,10 @@ class PlannedArm(Section):
     changes: dict[str, Any] = {}
     """What the arm and the sweep set, by dotted key."""
     runs: tuple[PlannedRun, ...] = ()
+    is_untrained: bool = False
+    """True for `start`, the released model that the other arms continue. It has one run, whose
+    seed means nothing and whose folder needs only the results of step 0. If no comparison names
+    it, the report compares every trained arm with it."""
 
 
 class Design(Section):

@@ -1,20 +1,14 @@
-"""The sections for look-up: benchmarks, languages, milestones and samples."""
+"""The sections for look-up: arms, seeds, benchmarks, languages, milestones and samples."""
 
 import itertools
 from collections.abc import Mapping, Sequence
 
 from parallel_lm.config.base import as_overrides
 from parallel_lm.report import notes
-from parallel_lm.report.document import (
-    MISSING,
-    Section,
-    Table,
-    number,
-    percent,
-    with_interval,
-)
-from parallel_lm.report.headlines import all_measures, groups_of, point_cells, point_header
+from parallel_lm.report.columns import Columns
+from parallel_lm.report.document import MISSING, Section, Table, number, percent, with_interval
 from parallel_lm.report.measures import ANY_OTHER, GROUP_NAMES, Measure
+from parallel_lm.report.runs import SCORE
 from parallel_lm.report.summary import Score, Summary
 
 SAMPLES = "Sample translations"
@@ -23,45 +17,37 @@ _MOST_COLUMNS = 3
 _SAMPLES_PER_DIRECTION = 2
 
 
-def _cell(score: Score | None, group: str) -> str:
+def _cell(score: Score | None, measure: Measure) -> str:
     if score is None:
         return MISSING
-    cell = number(score.estimate.value, group)
-    if group != "translation":
-        return cell
+    if measure.metric != SCORE or measure.group != "translation":
+        return number(score.value, measure)
     floor, wrong = score.controls.get("floor"), score.controls.get("wrong_language")
-    return f"{cell} / {number(floor, group)} / {percent(wrong)}"
+    return f"{number(score.value, measure)} / {number(floor, measure)} / {percent(wrong)}"
 
 
 def _grid(summary: Summary, caption: str, rows: Mapping[Measure, str]) -> list[Table]:
-    """A row for each measure; a column for each run and each Δ, in two tables if they are many."""
-    group = next(iter(rows)).group
-    runs = {
-        arm.label: [_cell(own.get(measure), group) for measure in rows]
+    """A row for each measure, and a column for each arm and Δ. Many columns make two tables."""
+    arms = [
+        (arm.label, [_cell(own.get(measure), measure) for measure in rows])
         for arm, own in summary.scores.items()
         if own.keys() & rows.keys()
-    }
-    deltas = {
-        pair.label: [
-            with_interval(own[m].estimate, group, True) if m in own else MISSING for m in rows
-        ]
+    ]
+    deltas = [
+        (pair.label, [with_interval(own.get(measure), measure, True) for measure in rows])
         for pair, own in summary.differences.items()
         if own.keys() & rows.keys()
-    }
-    chances = {
-        m: s.controls.get("chance") for own in summary.scores.values() for m, s in own.items()
-    }
-    chance = (
-        {"Chance": [number(chances[m], group) for m in rows]} if chances[next(iter(rows))] else {}
-    )
-    scores_caption = caption + ": chrF / floor / wrong language" * (group == "translation")
-    if len(runs) + len(deltas) <= _MOST_COLUMNS:
-        layouts = {scores_caption: [*chance.items(), *runs.items(), *deltas.items()]}
+    ]
+    first, chances = next(iter(rows)), dict[Measure, float | None]()
+    for own in summary.scores.values():
+        chances |= {m: own[m].controls.get("chance") for m in rows if m in own}
+    chance = [("Chance", [number(chances[m], m) for m in rows])] if chances[first] else []
+    has_controls = (first.group, first.metric) == ("translation", SCORE)
+    scores_caption = caption + ": chrF / floor / wrong language" * has_controls
+    if len(arms) + len(deltas) <= _MOST_COLUMNS:
+        layouts = {scores_caption: [*chance, *arms, *deltas]}
     else:
-        layouts = {
-            scores_caption: [*chance.items(), *runs.items()],
-            f"{caption}: Δ": [*deltas.items()],
-        }
+        layouts = {scores_caption: [*chance, *arms], f"{caption}: Δ": deltas}
     return [
         Table(
             title,
@@ -73,43 +59,74 @@ def _grid(summary: Summary, caption: str, rows: Mapping[Measure, str]) -> list[T
     ]
 
 
-def _by(measures: Sequence[Measure], fields: int) -> list[list[Measure]]:
-    return [list(same) for _, same in itertools.groupby(measures, key=lambda m: m[:fields])]
+def _by(measures: Sequence[Measure], *fields: str) -> list[list[Measure]]:
+    runs = itertools.groupby(measures, key=lambda m: [getattr(m, field) for field in fields])
+    return [list(same) for _, same in runs]
+
+
+def _name(measure: Measure) -> str:
+    return GROUP_NAMES[measure.group] if measure.metric == SCORE else measure.title
 
 
 def arms(summary: Summary) -> Section:
     rows = [
         [arm.label, as_overrides(arm.planned.changes) or "nothing"]
         for arm in summary.scores
-        if arm.planned
+        if arm.planned and arm.is_trained
     ]
     table = Table("What each arm changes", ["Arm", "Changes"], rows, labels=2)
     return Section("Arms", [table], detail=True)
 
 
+def seeds(summary: Summary) -> Section:
+    columns, runs = Columns.of(summary), []
+    for arm, own in summary.seeds.items():
+        if len(own) > 1:
+            runs += [[arm.label, str(seed), *columns.cells(points)] for seed, points in own.items()]
+            means = {m: s for m, s in summary.scores[arm].items() if m == Measure(m.group)}
+            gaps = {m.group: number(score.seed_gap, m) for m, score in means.items()}
+            runs.append([arm.label, "gap", *columns.under_scores(gaps)])
+    deltas = []
+    for pair, differences in summary.differences.items():
+        shared = next(iter(differences.values())).by_seed
+        for seed in shared if len(shared) > 1 else ():
+            cells = [
+                number(differences[m].by_seed[seed], m, True) if m in differences else MISSING
+                for m in summary.headlines
+            ]
+            deltas.append([pair.label, str(seed), *cells])
+    names = [measure.name for measure in summary.headlines]
+    tables = [
+        Table("Scores by seed", ["Arm", "Seed", *columns.header], runs, 2),
+        Table("Δ by seed", ["Comparison", "Seed", *names], deltas, 2),
+    ]
+    text = "The gap is the mean distance between two seeds."
+    return Section("Spread between seeds", tables, [text], detail=True)
+
+
 def benchmarks(summary: Summary) -> Section:
     tables = []
-    for measures in _by(all_measures(summary), 1):
-        rows = {m: m.benchmark for m in measures if m.benchmark and not m.part}
-        rows |= {m: m.part_name for m in measures if not m.benchmark and ANY_OTHER in m.part}
-        rows |= {m: "Mean" for m in measures if m == Measure(m.group) and len(rows) > 1}
-        tables += _grid(summary, GROUP_NAMES[measures[0].group], rows) if rows else []
-    return Section("By benchmark", tables, detail=True)
+    for measures in _by(summary.measures, "group", "metric"):
+        rows = {m: m.benchmark for m in measures if m.benchmark and not m.codes}
+        rows |= {m: m.codes_name for m in measures if not m.benchmark and ANY_OTHER in m.codes}
+        rows |= {m: "Mean" for m in measures if not m.benchmark and not m.codes and len(rows) > 1}
+        tables += _grid(summary, _name(measures[0]._replace(codes=())), rows) if rows else []
+    return Section("By benchmark, with every metric", tables, detail=True)
 
 
 def by_language(summary: Summary) -> Section:
     tables = []
-    parts = [m for m in all_measures(summary) if m.benchmark and m.part and ANY_OTHER not in m.part]
-    for measures in _by(parts, 2):
-        caption = f"{measures[0].benchmark} ({GROUP_NAMES[measures[0].group].lower()})"
-        tables += _grid(summary, caption, {measure: measure.part_name for measure in measures})
+    parts = [m for m in summary.measures if m.benchmark and m.codes and ANY_OTHER not in m.codes]
+    for measures in _by(parts, "group", "metric", "benchmark"):
+        caption = f"{measures[0].benchmark}. {_name(measures[0]._replace(codes=()))}"
+        tables += _grid(summary, caption, {measure: measure.codes_name for measure in measures})
     return Section("By language", tables, detail=True)
 
 
 def training(summary: Summary) -> Section:
-    groups = groups_of(summary)
+    columns = Columns.of(summary)
     milestones = [
-        [arm.label, notes.count(tokens), *point_cells(points, groups)]
+        [arm.label, notes.count(tokens), *columns.cells(points)]
         for arm, own in summary.milestones.items()
         for tokens, points in own.items()
         if len(own) > 1
@@ -120,19 +137,19 @@ def training(summary: Summary) -> Section:
         if own
     ]
     tables = [
-        Table("Scores against tokens", ["Run", "Tokens", *point_header(groups)], milestones),
-        Table("Training loss at the end, in nats per token", ["Run", *PART_NAMES.values()], losses),
+        Table("Scores against tokens", ["Arm", "Tokens", *columns.header], milestones),
+        Table("Training loss at the end, in nats per token", ["Arm", *PART_NAMES.values()], losses),
     ]
     return Section("Milestones and loss", tables, detail=True)
 
 
 def samples(summary: Summary) -> Section:
-    """The same few sentences for every run, chosen by their place in the file."""
+    """The same few sentences for every arm's first seed, chosen by their place in the file."""
     outputs: dict[str, dict[tuple[str, str], list[list[str]]]] = {}
     for arm in summary.scores:
         for key, task in arm.first.tasks.items():
             for sample in task.details.samples[:_SAMPLES_PER_DIRECTION]:
-                name = Measure(key.group, part=key.direction).part_name
+                name = Measure(key.group, codes=key.codes).codes_name
                 sentences = outputs.setdefault(f"{key.benchmark}: {name}", {})
                 written = sentences.setdefault((sample.source, sample.reference), [])
                 written.append([arm.label, sample.output or "(no output)"])

@@ -3,9 +3,16 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from parallel_lm.report.statistics import Estimate
+from parallel_lm.report.intervals import Interval
+from parallel_lm.report.measures import Measure
+from parallel_lm.report.summary import Score
 
 MISSING = "–"
+
+
+class Finding(NamedTuple):
+    sentence: str
+    remarks: Sequence[str] = ()
 
 
 class Table(NamedTuple):
@@ -13,7 +20,7 @@ class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     labels: int = 1
-    """The first so many columns hold text, and the others numbers."""
+    """The first so many columns hold text, and the others hold numbers."""
 
 
 class Section(NamedTuple):
@@ -21,29 +28,32 @@ class Section(NamedTuple):
     tables: Sequence[Table]
     text: Sequence[str] = ()
     detail: bool = False
-    """Left out on a terminal, and folded on the page."""
+    """A terminal leaves such a section out."""
 
 
 class Document(NamedTuple):
     title: str
+    findings: Sequence[Finding]
     notices: Sequence[str]
     sections: Sequence[Section]
+    methods: str
 
 
-def number(value: float | None, group: str, signed: bool = False) -> str:
+def number(value: float | None, measure: Measure, signed: bool = False) -> str:
     if value is None:
         return MISSING
-    digits = 3 if group == "bits_per_byte" else 2
-    return f"{value:{'+' if signed else ''}z.{digits}f}".replace("-", "−")
+    return f"{value:{'+' if signed else ''}z.{measure.scale.digits}f}".replace("-", "−")
 
 
 def percent(share: float | None) -> str:
     return MISSING if share is None else f"{share:.1%}"
 
 
-def interval(estimate: Estimate, group: str, signed: bool = False) -> str:
-    return f"[{number(estimate.low, group, signed)}, {number(estimate.high, group, signed)}]"
+def interval(ends: Interval, measure: Measure, signed: bool = False) -> str:
+    return f"[{number(ends.low, measure, signed)}, {number(ends.high, measure, signed)}]"
 
 
-def with_interval(estimate: Estimate, group: str, signed: bool = False) -> str:
-    return f"{number(estimate.value, group, signed)} {interval(estimate, group, signed)}"
+def with_interval(score: Score | None, measure: Measure, signed: bool = False) -> str:
+    if score is None:
+        return MISSING
+    return f"{number(score.value, measure, signed)} {interval(score.interval, measure, signed)}"

@@ -1,193 +1,177 @@
-"""The sections that answer the study's question; a terminal shows only these."""
+"""The sections that answer the study's question. A terminal shows only these."""
 
 from collections.abc import Mapping, Sequence
 
-from parallel_lm import languages
+from parallel_lm.languages import ENGLISH
 from parallel_lm.report import notes
-from parallel_lm.report.document import (
-    MISSING,
-    Section,
-    Table,
-    interval,
-    number,
-    percent,
-    with_interval,
-)
+from parallel_lm.report.columns import Columns, points_of
+from parallel_lm.report.document import Section, Table, interval, number, with_interval
 from parallel_lm.report.measures import GROUP_NAMES, Measure, in_order
 from parallel_lm.report.paper import paper_differences
-from parallel_lm.report.summary import Points, Score, Summary
+from parallel_lm.report.runs import SCORE
+from parallel_lm.report.summary import Summary
+from parallel_lm.report.sweeps import sweeps_of, value_text
+from parallel_lm.report.verdicts import verdict
 
-DIFFERENCES = "Differences"
+SCORES, DIFFERENCES, SWEEP = "Scores", "Differences", "Sweep"
 _FACTS = {
     "taught_facts": "Facts taught in every language",
     "english_only_facts": "Facts taught only in English",
 }
+_EXPLANATIONS = {
+    "translation": "The floor is the chrF of the same outputs against shuffled references: "
+    "only the part above it is translation.",
+    "monolingual": "Monolingual scores are percent accuracy.",
+    "cross_lingual": "Cross-lingual items have a question and choices in different languages.",
+    "bits_per_byte": "Fewer bits per byte are better.",
+}
 
 
-def all_measures(summary: Summary) -> list[Measure]:
-    return in_order(measure for scores in summary.scores.values() for measure in scores)
+def main_measures(summary: Summary) -> list[Measure]:
+    """Each group's headline, and for translation also chrF, source gain and other tools' means."""
+    others = [
+        measure
+        for measure in summary.measures
+        if measure[:3] == ("translation", "", ())
+        and (measure.metric in (SCORE, "source_gain") or measure.is_external)
+    ]
+    measures = in_order([*summary.headlines, *others])
+    return sorted(measures, key=lambda m: (m.group != "translation", m not in summary.headlines))
 
 
-def groups_of(summary: Summary) -> list[str]:
-    return [m.group for m in all_measures(summary) if m == Measure(m.group)]
-
-
-def point_header(groups: Sequence[str]) -> list[str]:
-    names = {"translation": ["chrF", "Floor", "Wrong language"]}
-    return [name for group in groups for name in names.get(group, [GROUP_NAMES[group]])]
-
-
-def point_cells(points: Points, groups: Sequence[str]) -> list[str]:
-    cells = []
-    for group in groups:
-        point = points.get(group, {})
-        cells.append(number(point.get("score"), group))
-        if group == "translation":
-            cells += [number(point.get("floor"), group), percent(point.get("wrong_language"))]
-    return cells
-
-
-def _group_cells(values: Mapping[str, str], groups: Sequence[str]) -> list[str]:
-    """Cells under `point_header` for what is no score, and so has no controls."""
-    cells = []
-    for group in groups:
-        cells += [values.get(group, ""), *["", ""] * (group == "translation")]
-    return cells
-
-
-def _points(scores: Mapping[Measure, Score], part: str = "") -> Points:
-    return {
-        measure.group: {"score": score.estimate.value} | score.controls
-        for measure, score in scores.items()
-        if measure == Measure(measure.group, part=part)
-    }
-
-
-def _score_table(summary: Summary, caption: str, part: str) -> Table:
-    points = {arm.label: _points(scores, part) for arm, scores in summary.scores.items()}
-    groups = [group for group in GROUP_NAMES if any(group in own for own in points.values())]
-    rows = [[label, *point_cells(own, groups)] for label, own in points.items() if own]
+def _score_table(summary: Summary, caption: str, codes: tuple[str, ...]) -> Table:
+    points = {arm.label: points_of(scores, codes) for arm, scores in summary.scores.items()}
+    columns = Columns([g for g in GROUP_NAMES if any(g in own for own in points.values())])
+    rows = [[label, *columns.cells(own)] for label, own in points.items() if own]
     first, *others = (
-        {group: number(point["chance"], group) for group, point in own.items() if "chance" in point}
+        {g: number(point["chance"], Measure(g)) for g, point in own.items() if "chance" in point}
         for own in points.values()
     )
     if first and all(chances == first for chances in others):
-        rows.append(["(chance)", *_group_cells(first, groups)])
-    return Table(caption, ["Run", *point_header(groups)], rows)
+        rows.append(["(chance)", *columns.under_scores(first)])
+    return Table(caption, ["Arm", *columns.header], rows)
 
 
 def english(summary: Summary) -> Section:
-    table = _score_table(summary, "Scores in English", languages.ENGLISH)
-    return Section("English", [table])
+    return Section("English", [_score_table(summary, "Scores in English", (ENGLISH,))])
 
 
 def scores(summary: Summary) -> Section:
-    tables = [_score_table(summary, "Mean over the languages besides English", "")]
-    explanations = {
-        "translation": "The floor is the chrF of the same outputs against shuffled references: "
-        "only the part above it is translation.",
-        "monolingual": "Monolingual scores are percent accuracy.",
-        "cross_lingual": "Cross-lingual items have a question and choices in different languages.",
-        "bits_per_byte": "Fewer bits per byte are better.",
-    }
-    return Section("Scores", tables, [" ".join(explanations[g] for g in groups_of(summary))])
+    table = _score_table(summary, "Mean over the seeds, and the languages besides English", ())
+    text = " ".join(_EXPLANATIONS[group] for group in Columns.of(summary).groups)
+    return Section(SCORES, [table], [text])
 
 
 def differences(summary: Summary) -> Section:
     papers = {comparison: paper_differences(comparison) for comparison in summary.differences}
-    header = ["Comparison", "Group", "Δ", "95% interval"] + ["Paper's Δ"] * any(papers.values())
-    rows = []
+    header = ["Comparison", "Measure", "Δ", "95% interval", "Verdict"]
+    header += ["Paper's Δ"] * any(papers.values())
+    rows, measures = [], main_measures(summary)
     for comparison, deltas in summary.differences.items():
-        for group in (group for group in GROUP_NAMES if Measure(group) in deltas):
-            delta, printed = deltas[Measure(group)].estimate, papers[comparison].get(group)
-            cells = [number(delta.value, group, True), interval(delta, group, True)]
-            row = [comparison.label, GROUP_NAMES[group], *cells, number(printed, group, True)]
+        for measure in (measure for measure in measures if measure in deltas):
+            row = [
+                comparison.label,
+                measure.name,
+                number(deltas[measure].value, measure, True),
+                interval(deltas[measure].interval, measure, True),
+                verdict(summary, measure, deltas[measure]).replace("_", " "),
+                number(papers[comparison].get(measure), measure, True),
+            ]
             rows.append(row[: len(header)])
-    text = "Intervals come from a paired bootstrap, which covers the choice of test items only."
-    if all(len(arm.runs) == 1 for arm in summary.scores):
-        text += " One seed cannot show how much training itself varies; set study.seeds for that."
-    return Section(DIFFERENCES, [Table("Δ of the group scores", header, rows, 2)], [text])
+    judged = {own[m].estimate.degrees > 0 for own in summary.differences.values() for m in own}
+    text = []
+    if True in judged:
+        text.append(
+            "An interval covers the choice of seeds and of test items. A verdict asks for more, "
+            f"since it is corrected for {summary.headline_comparisons} headline comparison(s)."
+        )
+    if False in judged:
+        text.append(
+            "With one seed an interval covers the choice of test items only, "
+            "and cannot show how much training itself varies."
+        )
+    if any(measure.metric == "source_gain" for measure in measures):
+        text.append(
+            "Source gain is what the right source saves on the reference, in bits per byte."
+        )
+    return Section(DIFFERENCES, [Table("Δ of the group scores", header, rows, 2)], [" ".join(text)])
 
 
-def seeds(summary: Summary) -> Section:
-    groups, runs = groups_of(summary), []
-    for arm, own in summary.seeds.items():
-        if len(own) > 1:
-            runs += [[arm.label, str(seed), *point_cells(p, groups)] for seed, p in own.items()]
-            means = {g: summary.scores[arm].get(Measure(g)) for g in groups}
-            gaps = {g: number(score.seed_gap, g) for g, score in means.items() if score}
-            runs.append([arm.label, "gap", *_group_cells(gaps, groups)])
-    deltas = []
-    for pair, differences in summary.differences.items():
-        means = {g: differences.get(Measure(g)) for g in groups}
-        if len(shared := [seed for seed in pair.first.seeds if seed in pair.second.seeds]) > 1:
-            for seed in shared:
-                cells = [number(s.by_seed[seed] if s else None, g, True) for g, s in means.items()]
-                deltas.append([pair.label, str(seed), *cells])
-    tables = [
-        Table("Scores by seed", ["Run", "Seed", *point_header(groups)], runs, 2),
-        Table("Δ by seed", ["Comparison", "Seed", *(GROUP_NAMES[g] for g in groups)], deltas, 2),
-    ]
-    text = "The gap is the mean distance between two seeds. A Δ no larger than it may be chance."
-    return Section("Spread between seeds", tables, [text])
+def sweep(summary: Summary) -> Section:
+    tables = []
+    for key, curves in sweeps_of(summary.scores):
+        rows = [
+            [name, value_text(value)]
+            + [with_interval(summary.scores[arm].get(m), m) for m in summary.headlines]
+            for name, points in curves.items()
+            for value, arm in points
+        ]
+        header = ["Curve", key, *(measure.name for measure in summary.headlines)]
+        start = int(list(curves) == [""])  # A single curve needs no name.
+        rows = [row[start:] for row in rows]
+        tables.append(Table(f"Scores by {key}", header[start:], rows, 2 - start))
+    return Section(SWEEP, tables)
 
 
 def recipe(summary: Summary) -> Section:
     """The paper's Table 3, with the translator between its two models."""
-    tables, groups = [], groups_of(summary)
+    tables, columns = [], Columns.of(summary)
+
+    def signed(values: Mapping[Measure, float]) -> dict[str, str]:
+        return {m.group: number(v, m, True) for m, v in values.items() if m == Measure(m.group)}
+
     for pair, differences in summary.differences.items():
         if (pair.first.first.kind, pair.second.first.kind) != ("synthetic", "standard"):
             continue
         models = {
-            f"Baseline ({pair.second.label})": _points(summary.scores[pair.second]),
+            f"Baseline ({pair.second.label})": points_of(summary.scores[pair.second]),
             "Post-trained to translate": summary.translators[pair.first],
-            f"Trained on its text ({pair.first.label})": _points(summary.scores[pair.first]),
+            f"Trained on its text ({pair.first.label})": points_of(summary.scores[pair.first]),
         }
-        ours = {m.group: s.estimate for m, s in differences.items() if m == Measure(m.group)}
         deltas = {
-            pair.label: {g: number(delta.value, g, True) for g, delta in ours.items()},
-            "Paper's Δ": {g: number(d, g, True) for g, d in paper_differences(pair).items()},
+            pair.label: signed({measure: delta.value for measure, delta in differences.items()}),
+            "Paper's Δ": signed(paper_differences(pair)),
         }
-        rows = [[label, *point_cells(points, groups)] for label, points in models.items() if points]
-        rows += [[label, *_group_cells(cells, groups)] for label, cells in deltas.items() if cells]
-        tables.append(Table("Real against synthetic data", ["Model", *point_header(groups)], rows))
+        rows = [[label, *columns.cells(points)] for label, points in models.items() if points]
+        rows += [[label, *columns.under_scores(cells)] for label, cells in deltas.items() if cells]
+        tables.append(Table("Real against synthetic data", ["Model", *columns.header], rows))
     return Section("The synthesis recipe", tables)
 
 
 def transfer(summary: Summary) -> Section:
-    """The generated world's facts, by the language that they are asked in."""
-    tables, verdicts = [], []
+    """The demo's facts, by the language that they are asked in."""
+    tables, text = [], []
+    sides = [(arm.label, own, False) for arm, own in summary.scores.items()]
+    sides += [
+        (pair.label, own, True)
+        for pair, own in summary.differences.items()
+        if pair.first.first.kind == "synthetic"
+    ]
     for benchmark, caption in _FACTS.items():
-        asked = [m for m in all_measures(summary) if m[:2] == ("monolingual", benchmark) and m.part]
-        sides = [(arm.label, own, False) for arm, own in summary.scores.items()]
-        sides += [
-            (pair.label, own, True)
-            for pair, own in summary.differences.items()
-            if pair.first.first.kind == "synthetic"
+        asked: Sequence[Measure] = [
+            m
+            for m in summary.measures
+            if m.codes and m == Measure("monolingual", benchmark, m.codes)
         ]
         rows = [
-            [label]
-            + [
-                with_interval(own[m].estimate, m.group, signed) if m in own else MISSING
-                for m in asked
-            ]
+            [label, *(with_interval(own.get(measure), measure, signed) for measure in asked)]
             for label, own, signed in sides
             if any(measure in own for measure in asked)
         ]
-        tables.append(Table(caption, ["Run", *(m.part_name for m in asked)], rows))
+        tables.append(Table(caption, ["Arm", *(m.codes_name for m in asked)], rows))
         if benchmark == "english_only_facts":
-            verdicts = [_verdict(summary, m) for m in asked if m.part != languages.ENGLISH]
-    return Section("Transfer of facts", tables, verdicts)
+            text = [_above_chance(summary, m) for m in asked if m.codes != (ENGLISH,)]
+    return Section("Transfer of facts", tables, text)
 
 
-def _verdict(summary: Summary, measure: Measure) -> str:
+def _above_chance(summary: Summary, measure: Measure) -> str:
     own = {
         arm.label: scores[measure] for arm, scores in summary.scores.items() if measure in scores
     }
     chance = max(score.controls["chance"] for score in own.values())
-    above = [label for label, score in own.items() if score.estimate.low > chance]
+    above = [label for label, score in own.items() if score.interval.low > chance]
     return (
-        f"Asked in {measure.part_name}, facts taught only in English are clearly above chance "
+        f"Asked in {measure.codes_name}, facts taught only in English are clearly above chance "
         f"({chance:.1f}%) in: {', '.join(above) or 'no run'}."
     )
 
@@ -205,7 +189,7 @@ def gaps(summary: Summary) -> Section:
         Table("Languages with no score", ["Group", "Benchmark", "Languages"], missing, 3),
         Table(
             "Prompts that lost shots to fit the context",
-            ["Run", "Benchmark", "Shortened", "Of"],
+            ["Arm", "Benchmark", "Shortened", "Of"],
             shortened,
             2,
         ),

@@ -1,13 +1,15 @@
-"""How tasks are averaged into the rows of a report."""
+"""What a report measures: how tasks are averaged into its rows, and how each number is read."""
 
 import collections
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from parallel_lm import languages
-from parallel_lm.report.runs import TaskKey
+from parallel_lm.evaluation.segments import LOWER_IS_BETTER
+from parallel_lm.languages import ENGLISH
+from parallel_lm.report.runs import ABOVE_FLOOR, SCORE, TaskKey
 
 GROUP_NAMES = {
     "translation": "Translation",
@@ -18,47 +20,127 @@ GROUP_NAMES = {
 ANY_OTHER = "xx"
 
 
+class Scale(NamedTuple):
+    name: str
+    unit: str
+    digits: int = 2
+    lower_is_better: bool = False
+    limits: tuple[float, float] = (-np.inf, np.inf)
+
+
+_PERCENT = (0, 100)
+_SCORES = {
+    "translation": Scale("chrF", "chrF", limits=_PERCENT),
+    "monolingual": Scale("Monolingual", "points of accuracy", limits=_PERCENT),
+    "cross_lingual": Scale("Cross-lingual", "points of accuracy", limits=_PERCENT),
+    "bits_per_byte": Scale("Bits per byte", "bits per byte", 3, True, (0, np.inf)),
+}
+_OTHER_METRICS = {
+    ABOVE_FLOOR: Scale("chrF above floor", "chrF above the floor", limits=(-100, 100)),
+    "source_gain": Scale("Source gain", "bits per byte", 3),
+    "bleu": Scale("BLEU", "BLEU", limits=_PERCENT),
+    "chrf_plus_plus": Scale("chrF++", "chrF++", limits=_PERCENT),
+    "answer_bits_per_byte": Scale("{group}, right answer", "bits per byte", 3, True, (0, np.inf)),
+}
+
+
 class Measure(NamedTuple):
     group: str
     benchmark: str = ""
     """Empty for the mean of the group's benchmarks."""
-    part: str = ""
-    """A language or a direction; empty for the mean over the languages besides English."""
+    codes: tuple[str, ...] = ()
+    """A language, or the two of a direction. Empty for the mean over all but English."""
+    metric: str = SCORE
+    """The group's own score, another metric, or the name of a file of another tool's scores."""
 
     @property
-    def part_name(self) -> str:
-        codes = languages.split_direction(self.part)
-        return " → ".join("X" if code == ANY_OTHER else languages.name(code) for code in codes)
+    def is_external(self) -> bool:
+        return "." in self.metric
+
+    @property
+    def scale(self) -> Scale:
+        if self.metric == SCORE:
+            return _SCORES[self.group]
+        if self.is_external:
+            name = self.metric.rpartition(".")[0]
+            return Scale(name, name, 4, self.metric.endswith(LOWER_IS_BETTER))
+        scale = _OTHER_METRICS[self.metric]
+        return scale._replace(name=scale.name.format(group=GROUP_NAMES[self.group]))
+
+    @property
+    def name(self) -> str:
+        """Names a headline, or another mean, in a table."""
+        return self.scale.name + " in English" * bool(self.codes)
+
+    @property
+    def title(self) -> str:
+        """Names a plot."""
+        name, unit, _, lower_is_better, _ = self.scale
+        notes = [unit] * (not unit.lower().startswith(name[:4].lower()))
+        notes += ["lower is better"] * lower_is_better
+        name = f"Translation: {name}" if self.group == "translation" else name
+        return name + " in English" * bool(self.codes) + f" ({'; '.join(notes)})" * bool(notes)
+
+    @property
+    def codes_name(self) -> str:
+        return " → ".join("X" if code == ANY_OTHER else languages.name(code) for code in self.codes)
 
 
-def measures_of(keys: Iterable[TaskKey]) -> dict[Measure, list[TaskKey]]:
-    """Every measure that these tasks give, with the tasks that it averages."""
+def is_reported(metric: str) -> bool:
+    """The floor, chance and the wrong-language share only stand beside a score."""
+    return metric == SCORE or metric in _OTHER_METRICS or "." in metric
+
+
+def measures_of(metrics: Mapping[TaskKey, Collection[str]]) -> dict[Measure, list[TaskKey]]:
+    """Every measure that these tasks give, with the tasks that it averages. A mean has only the
+    metrics that all of its tasks have."""
     members = collections.defaultdict(list)
-    for key in keys:
-        parts = [key.direction or key.language]
-        if key.language != languages.ENGLISH:
-            parts.append("")
+    for key in metrics:
+        parts = [key.codes] + [()] * (key.codes != (ENGLISH,))
         if key.group == "translation":
-            codes = languages.split_direction(key.direction)
-            parts.append("-".join(ANY_OTHER if code == key.language else code for code in codes))
+            parts.append(tuple(code if code == ENGLISH else ANY_OTHER for code in key.codes))
         for benchmark in ("", key.benchmark):
-            for part in parts:
-                members[Measure(key.group, benchmark, part)].append(key)
-    return {measure: members[measure] for measure in in_order(members)}
+            for codes in parts:
+                members[Measure(key.group, benchmark, codes)].append(key)
+    measures = {
+        measure._replace(metric=metric): keys
+        for measure, keys in members.items()
+        for metric in metrics[keys[0]]
+        if is_reported(metric) and all(metric in metrics[key] for key in keys)
+    }
+    return {measure: measures[measure] for measure in in_order(measures)}
 
 
 def in_order(measures: Iterable[Measure]) -> list[Measure]:
+    metrics = [SCORE, *_OTHER_METRICS]
+
     def place(measure: Measure) -> tuple:
-        codes = languages.split_direction(measure.part)
-        others = [code for code in codes if code not in (languages.ENGLISH, ANY_OTHER)]
-        group = list(GROUP_NAMES).index(measure.group)
-        return group, measure.benchmark, others, bool(measure.part), codes[0] != languages.ENGLISH
+        group, benchmark, codes, metric = measure
+        return (
+            list(GROUP_NAMES).index(group),
+            (len(metrics) if measure.is_external else metrics.index(metric), metric),
+            benchmark,
+            [code for code in codes if code not in (ENGLISH, ANY_OTHER)],
+            [code != ENGLISH for code in codes],
+        )
 
     return sorted(set(measures), key=place)
 
 
+def headlines_of(measures: Collection[Measure], with_english: bool = False) -> list[Measure]:
+    """The one measure by which each group is judged: its mean, or English if it has no other
+    language. For translation it is chrF above the floor."""
+    headlines = []
+    for group in GROUP_NAMES:
+        mean, english = Measure(group), Measure(group, codes=(ENGLISH,))
+        choices = mean._replace(metric=ABOVE_FLOOR), mean, english
+        headlines += [measure for measure in choices if measure in measures][:1]
+        headlines += [english] * (with_english and english in measures)
+    return list(dict.fromkeys(headlines))
+
+
 def average(values: Mapping[TaskKey, Any]) -> Any:
-    """Directions first, then languages, then benchmarks, so that none weighs by its size."""
+    """Averages directions, then languages, then benchmarks, so that none weighs by its size."""
 
     def mean_by(field: str, keys: list[TaskKey], inner: Callable[[list[TaskKey]], Any]) -> Any:
         groups = collections.defaultdict(list)

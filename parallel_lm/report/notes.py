@@ -1,12 +1,17 @@
 """What a reader must know beside the numbers."""
 
 import collections
+from collections.abc import Callable, Sequence
 
 from parallel_lm.readers.suite import covered
 from parallel_lm.report.paper import PAPER_GROUPS
 from parallel_lm.report.summary import Summary
 
 _SMALLEST_PAPER_RUN = {"tokens": 100_000_000_000, "layers": 24, "width": 2048}
+_NOT_THE_PAPERS = (
+    "The paper's runs have at least 1.5B parameters and 100B tokens: "
+    "a tiny model's numbers are not the paper's."
+)
 
 
 def count(tokens: float) -> str:
@@ -17,20 +22,27 @@ def count(tokens: float) -> str:
 
 
 def notices(summary: Summary) -> list[str]:
-    lines = []
-    for run in (arm.first for arm in summary.scores):
-        config = run.config
-        if run.folder.section("corpus").get("generated"):
-            lines.append("The corpus is generated from a small grammar; it is not real text.")
-        tokens, model = config.steps * config.tokens_per_step, config.model
-        size = {"tokens": tokens, "layers": model.layers, "width": model.width}
-        if any(size[name] < least for name, least in _SMALLEST_PAPER_RUN.items()):
-            lines.append(
-                f"Trained at depth {model.layers} and width {model.width} on {count(tokens)} "
-                "tokens. The paper's runs have at least 1.5B parameters and 100B tokens: "
-                "a tiny model's numbers are not the paper's."
-            )
-    return list(dict.fromkeys(lines))
+    lines, runs = [], [arm.first for arm in summary.scores if arm.is_trained]
+    if any(run.folder.section("corpus").get("generated") for run in runs):
+        lines.append("The corpus is generated from a small grammar; it is not real text.")
+    sizes = {
+        "layers": [run.config.model.layers for run in runs],
+        "width": [run.config.model.width for run in runs],
+        "tokens": [run.tokens for run in runs],
+    }
+    if runs and any(min(sizes[name]) < least for name, least in _SMALLEST_PAPER_RUN.items()):
+        layers, width = (span(sizes[name], str) for name in ("layers", "width"))
+        tokens = span(sizes["tokens"], count)
+        is_papers = all(arm.is_protocol and arm.is_trained for arm in summary.scores)
+        lines.append(
+            f"Trained at depth {layers} and width {width} on {tokens} tokens. "
+            + (_NOT_THE_PAPERS if is_papers else "What holds at this size may not hold at another.")
+        )
+    return lines
+
+
+def span(values: Sequence[int], spell: Callable[[int], str]) -> str:
+    return " to ".join(dict.fromkeys(map(spell, (min(values), max(values)))))
 
 
 def not_covered(summary: Summary) -> dict[tuple[str, str], list[str]]:

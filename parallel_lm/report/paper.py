@@ -2,6 +2,7 @@
 
 from parallel_lm.config.paper import paper_runs
 from parallel_lm.report.arms import Comparison, settings_of
+from parallel_lm.report.measures import Measure
 from parallel_lm.report.runs import Run
 
 PAPER_GROUPS = ("translation", "monolingual", "cross_lingual")
@@ -19,16 +20,18 @@ _DIFFERENCES = {
 }
 
 
-def paper_differences(comparison: Comparison) -> dict[str, float]:
-    """By group, if both arms belong to one of the paper's settings."""
+def paper_differences(comparison: Comparison) -> dict[Measure, float]:
+    """Empty unless both arms belong to one of the paper's settings."""
+    if not all(arm.is_protocol for arm in comparison):
+        return {}
     runs = [arm.first for arm in comparison]
     for (setting, *kinds), printed in _DIFFERENCES.items():
         if kinds == [run.kind for run in runs] and all(_belongs(run, setting) for run in runs):
-            return dict(zip(PAPER_GROUPS, printed, strict=False))
+            return dict(zip(map(Measure, PAPER_GROUPS), printed, strict=False))
     return {}
 
 
 def _belongs(run: Run, setting: str) -> bool:
-    """By its name, which a preset keeps when scaled down, or as a user's own file based on one."""
+    """A preset keeps its name when it is scaled down, and a file based on one has its settings."""
     named = run.config.name.rpartition("_")[0] == setting
     return named or settings_of(run.config) == settings_of(paper_runs()[f"{setting}_standard"])

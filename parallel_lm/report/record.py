@@ -1,25 +1,31 @@
 """The content of report.json, which docs/report.md describes."""
 
 import os
-from collections.abc import Mapping
 from typing import Any
 
-from parallel_lm.report import notes, statistics
+from parallel_lm.report import intervals, methods, notes, statistics, verdicts
 from parallel_lm.report.arms import Arm, Comparison
 from parallel_lm.report.measures import Measure
 from parallel_lm.report.paper import paper_differences
-from parallel_lm.report.summary import Point, Points, Score, Summary
+from parallel_lm.report.runs import SCORE
+from parallel_lm.report.summary import Point, Points, Summary
 
-FORMAT, VERSION = "report", 1
+Node = dict[str, Any]
 
 
-def record(summary: Summary) -> dict[str, Any]:
+def record(summary: Summary) -> Node:
     return {
         "notices": notes.notices(summary),
         "warnings": summary.warnings,
-        "bootstrap": {"resamples": statistics.RESAMPLES, "confidence": statistics.CONFIDENCE},
+        "methods": methods.methods(summary),
+        "bootstrap": {"resamples": statistics.RESAMPLES, "confidence": intervals.CONFIDENCE},
+        "headline_comparisons": summary.headline_comparisons,
         "runs": {arm.label: _arm(summary, arm) for arm in summary.scores},
         "differences": [_comparison(summary, comparison) for comparison in summary.differences],
+        "at_chance": [
+            {"group": measure.group, "benchmark": measure.benchmark}
+            for measure in verdicts.at_chance(summary)
+        ],
         "not_covered": [
             {"group": group, "benchmark": benchmark or None, "languages": codes}
             for (group, benchmark), codes in notes.not_covered(summary).items()
@@ -31,51 +37,69 @@ def record(summary: Summary) -> dict[str, Any]:
     }
 
 
-def _arm(summary: Summary, arm: Arm) -> dict[str, Any]:
+def _arm(summary: Summary, arm: Arm) -> Node:
     config, translator = arm.first.config, summary.translators.get(arm)
-    translations = {k: t.details for k, t in arm.first.tasks.items() if k.group == "translation"}
+    groups: Node = {}
+    for measure, score in summary.scores[arm].items():
+        node, ends = _node(groups, measure), score.interval._asdict()
+        if measure.metric == SCORE:
+            node |= _named(measure.group, {SCORE: score.value} | ends | score.controls)
+            node["seed_gap"] = score.seed_gap
+        else:
+            node[measure.metric] = score.value
+            node.setdefault("intervals", {})[measure.metric] = ends
     return {
         "name": config.name,
         "protocol": arm.first.kind,
         "changes": arm.planned.changes if arm.planned else {},
+        "point": arm.planned.point if arm.planned else {},
         "seeds": [{"seed": seed} | _groups(own) for seed, own in summary.seeds[arm].items()],
         "folders": [os.fspath(run.folder.path) for run in arm.runs],
-        "tokens": config.steps * config.tokens_per_step,
-        **_tree(summary.scores[arm], value_name="score"),
+        "tokens": arm.first.tokens,
+        **groups,
         **({"translator": _groups(translator)} if translator else {}),
-        "signatures": sorted({result.signature or "" for result in translations.values()}),
+        "signatures": methods.signatures(arm.first.tasks.values()),
         "milestones": [{"tokens": t} | _groups(own) for t, own in summary.milestones[arm].items()],
         "loss": summary.losses[arm],
         "samples": [
-            {"benchmark": key.benchmark, "direction": key.direction} | sample.model_dump()
-            for key, result in translations.items()
-            for sample in result.samples
+            {"benchmark": key.benchmark, "direction": task.details.direction} | sample.model_dump()
+            for key, task in arm.first.tasks.items()
+            for sample in task.details.samples
         ],
     }
 
 
-def _comparison(summary: Summary, comparison: Comparison) -> dict[str, Any]:
-    tree = _tree(summary.differences[comparison], value_name="delta")
-    for group, printed in paper_differences(comparison).items():
-        tree.get(group, {})["paper"] = printed
-    return {"first": comparison.first.label, "second": comparison.second.label} | tree
+def _comparison(summary: Summary, comparison: Comparison) -> Node:
+    groups: Node = {}
+    printed = paper_differences(comparison)
+    for measure, delta in summary.differences[comparison].items():
+        node = _node(groups, measure)
+        if measure.metric != SCORE:
+            node = node.setdefault(measure.metric, {})
+        node |= {"delta": delta.value, **delta.interval._asdict()}
+        node |= {f"items_{end}": value for end, value in delta.estimate.items._asdict().items()}
+        node |= {"seed_gap": delta.seed_gap, "by_seed": delta.by_seed}
+        # Single languages get none, because the correction does not allow for so many.
+        if not measure.codes or measure in summary.headlines:
+            node["verdict"] = verdicts.verdict(summary, measure, delta)
+        if node.get("verdict") == "unclear":
+            node["more_seeds"] = verdicts.more_seeds(summary, delta)
+        if measure in printed:
+            node["paper"] = printed[measure]
+    finding = verdicts.finding(summary, comparison)
+    names = {"first": comparison.first.label, "second": comparison.second.label}
+    return names | {"summary": " ".join([finding.sentence, *finding.remarks])} | groups
 
 
-def _tree(scores: Mapping[Measure, Score], value_name: str) -> dict[str, Any]:
-    tree: dict[str, Any] = {}
-    for (group, benchmark, part), score in scores.items():
-        node = tree.setdefault(group, {})
-        if benchmark:
-            node = node.setdefault("benchmarks", {}).setdefault(benchmark, {})
-        if part:
-            node = node.setdefault("directions" if "-" in part else "languages", {})
-            node = node.setdefault(part, {})
-        value, low, high = score.estimate
-        node |= _named(group, {value_name: value, "low": low, "high": high} | score.controls)
-        node["seed_gap"] = score.seed_gap
-        if value_name == "delta":
-            node["by_seed"] = score.by_seed
-    return tree
+def _node(groups: Node, measure: Measure) -> Node:
+    """The place of a measure's benchmark and language in the tree, made if need be."""
+    node = groups.setdefault(measure.group, {})
+    if measure.benchmark:
+        node = node.setdefault("benchmarks", {}).setdefault(measure.benchmark, {})
+    if measure.codes:
+        node = node.setdefault("directions" if len(measure.codes) > 1 else "languages", {})
+        node = node.setdefault("-".join(measure.codes), {})
+    return node
 
 
 def _groups(points: Points) -> Points:
@@ -83,5 +107,5 @@ def _groups(points: Points) -> Points:
 
 
 def _named(group: str, point: Point) -> Point:
-    score_name = "chrf" if group == "translation" else "score"
-    return {score_name if name == "score" else name: value for name, value in point.items()}
+    score_name = "chrf" if group == "translation" else SCORE
+    return {score_name if name == SCORE else name: value for name, value in point.items()}

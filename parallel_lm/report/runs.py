@@ -2,8 +2,8 @@
 
 import dataclasses
 import sys
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pydantic
@@ -12,29 +12,61 @@ from parallel_lm.checkpoints.run_folder import RunFolder
 from parallel_lm.config.components import RunConfig
 from parallel_lm.config.evaluation import Benchmark, EvaluationConfig
 from parallel_lm.errors import UserError
+from parallel_lm.evaluation.metrics import score_from_totals
 from parallel_lm.evaluation.results import TaskResult
+from parallel_lm.evaluation.segments import read_external_scores
 from parallel_lm.report.statistics import Items
 from parallel_lm.runtime.files import Path, PathLike
+
+SCORE, ABOVE_FLOOR = "score", "above_floor"
+CONTROLS = ("floor", "wrong_language", "chance")
 
 
 class TaskKey(NamedTuple):
     group: str
     benchmark: str
     language: str
-    direction: str
+    codes: tuple[str, ...]
+    """The language, or the two of a direction."""
 
     def __str__(self) -> str:
-        return f"{self.benchmark} {self.direction or self.language}"
+        return f"{self.benchmark} {'-'.join(self.codes)}"
 
 
 class ScoredTask(NamedTuple):
-    items: Items
+    metrics: dict[str, Items]
+    """The task's own metric under `SCORE`, then any others."""
+    values: dict[str, float]
+    """The value of each metric and control."""
+    external: list[str]
+    """Those metrics that are files of another tool's scores."""
     details: TaskResult
-    """Without its items, which take far less memory as arrays."""
-    score: float
+    """The result without its items, which take far less memory as arrays."""
+
+    @classmethod
+    def of(cls, result: TaskResult, external: dict[str, list[float]]) -> "ScoredTask":
+        ids = list(map(sys.intern, result.item_ids))
+        means = {name: [[score, 1] for score in scores] for name, scores in external.items()}
+        metrics = {SCORE: Items(result.metric, ids, np.array(result.statistics))}
+        for name, statistics in (result.extra_statistics | means).items():
+            metrics[name] = Items(name, ids, np.array(statistics))
+        values = {
+            name: float(score_from_totals(items.metric, items.statistics.sum(axis=0)))
+            for name, items in metrics.items()
+        }
+        values |= result.model_dump(include=set(CONTROLS), exclude_none=True)
+        if "floor" in values:
+            values[ABOVE_FLOOR] = values[SCORE] - values["floor"]
+        emptied: dict[str, Any] = {"item_ids": [], "statistics": [], "segments": []}
+        emptied["extra_statistics"] = {}
+        return cls(metrics, values, list(external), result.model_copy(update=emptied))
+
+    @property
+    def items(self) -> Items:
+        return self.metrics[SCORE]
 
     def difference_from(self, other: "ScoredTask") -> str | None:
-        """What makes the two no answers to the same questions, if anything."""
+        """Why the two do not answer the same questions, or None if they do."""
         for setting in ("metric", "shots", "signature"):
             ours, theirs = getattr(self.details, setting), getattr(other.details, setting)
             if ours != theirs:
@@ -47,31 +79,59 @@ class ScoredTask(NamedTuple):
         return None if ours == theirs else f"other items ({len(ours):,} against {len(theirs):,})"
 
 
+Tasks = dict[TaskKey, ScoredTask]
+
+
 @dataclasses.dataclass(eq=False)
 class Run:
     folder: RunFolder
-    tasks: dict[TaskKey, ScoredTask]
+    tasks: Tasks
     """Its results at the last step; empty if it is not finished."""
     translator: RunFolder
     """Where the model that wrote its text would be, if it is a synthetic run."""
+    continued_by: RunFolder | None = None
+    """For an untrained model, which has no settings of its own, a run that started from it."""
 
     @classmethod
     def read(cls, folder: RunFolder, translator: Path | None = None) -> "Run":
         usual = folder.path.parent.parent / f"synthesis/seed{folder.config.seed}/translator"
         return cls(folder, read_tasks(folder, folder.config.steps), RunFolder(translator or usual))
 
+    @classmethod
+    def read_untrained(cls, folder: RunFolder, continued_by: RunFolder) -> "Run":
+        return cls(folder, read_tasks(folder, 0), folder, continued_by)
+
     @property
     def config(self) -> RunConfig:
-        return self.folder.config
+        return (self.continued_by or self.folder).config
+
+    @property
+    def steps(self) -> int:
+        return 0 if self.continued_by else self.config.steps
+
+    @property
+    def tokens(self) -> int:
+        return self.steps * self.config.tokens_per_step
 
     @property
     def benchmarks(self) -> dict[str, Benchmark]:
         """Those of the config that the run was started with."""
-        return EvaluationConfig(**self.folder.section("evaluation")).benchmarks
+        section = (self.continued_by or self.folder).section("evaluation")
+        return EvaluationConfig(**section).benchmarks
+
+    @property
+    def corpus(self) -> str | None:
+        """The fingerprint of the token stores that it was trained on."""
+        return self.folder.record["data"].get("corpus")
 
     @property
     def kind(self) -> str:
-        return self.config.mixture.name or self.config.mixture.protocol
+        mixture = self.config.mixture
+        return "untrained" if self.continued_by else mixture.name or mixture.protocol
+
+
+def same_questions(ours: Tasks, theirs: Tasks, keys: Iterable[TaskKey]) -> bool:
+    return all(key in ours and not ours[key].difference_from(theirs[key]) for key in keys)
 
 
 def find_runs(folders: Iterable[PathLike]) -> list[RunFolder]:
@@ -91,18 +151,34 @@ def find_runs(folders: Iterable[PathLike]) -> list[RunFolder]:
     return list(found.values())
 
 
-def read_tasks(run: RunFolder, step: int) -> dict[TaskKey, ScoredTask]:
-    tasks = {}
-    for path in sorted(run.results_folder(step).glob("[!.]*.json")):
+def read_tasks(run: RunFolder, step: int) -> Tasks:
+    tasks, folder = {}, run.results_folder(step)
+    for path in sorted(folder.glob("[!.]*.json")):
         try:
             result = TaskResult.load(path)
         except pydantic.ValidationError:
             raise UserError(f"{path}: damaged; score the run again with `eval --suite`") from None
-        ids = list(map(sys.intern, result.item_ids))
-        items = Items(result.metric, ids, np.array(result.statistics))
-        if not np.isfinite(items.statistics).all():
+        task = ScoredTask.of(result, read_external_scores(folder, result))
+        if not np.isfinite(list(task.values.values())).all():
             raise UserError(f"{path}: holds no finite score; leave this diverged run out")
-        details = result.model_copy(update={"item_ids": [], "statistics": []})
-        key = TaskKey(result.group, result.benchmark, result.language, result.direction)
-        tasks[key] = ScoredTask(items, details, result.score)
+        tasks[TaskKey(result.group, result.benchmark, result.language, result.codes)] = task
     return tasks
+
+
+def shared_tasks(runs: Sequence[Run]) -> list[TaskKey]:
+    """The tasks that every run has a result for. Those must have asked the same questions."""
+    first, *others = runs
+    shared = [key for key in first.tasks if all(key in run.tasks for run in others)]
+    if not shared:
+        raise UserError(
+            f"{first.folder.path}: shares no benchmark with all the other runs; "
+            "score them with one `eval --suite`, or report on them apart"
+        )
+    for key in shared:
+        for run in others:
+            if difference := run.tasks[key].difference_from(first.tasks[key]):
+                raise UserError(
+                    f"{run.folder.results_folder(run.steps)}: {key} was scored with "
+                    f"{difference} as in {first.folder.path}; score both with one `eval --suite`"
+                )
+    return shared

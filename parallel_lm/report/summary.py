@@ -1,33 +1,53 @@
-"""Every number of a report, computed once for all its formats."""
+"""Every number of a report, computed once for all of its formats."""
 
 import collections
 import dataclasses
+import functools
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from parallel_lm.report import arms
+from parallel_lm.languages import ENGLISH
+from parallel_lm.report import arms, spreadsheet
 from parallel_lm.report.arms import Arm, Comparison, Family
-from parallel_lm.report.measures import Measure, average, measures_of
-from parallel_lm.report.runs import Run, ScoredTask, TaskKey, read_tasks
-from parallel_lm.report.statistics import Estimate, draw_scores
+from parallel_lm.report.confounds import confounds
+from parallel_lm.report.intervals import Estimate, Interval
+from parallel_lm.report.measures import Measure, average, headlines_of, in_order, measures_of
+from parallel_lm.report.runs import (
+    ABOVE_FLOOR,
+    CONTROLS,
+    SCORE,
+    Run,
+    TaskKey,
+    Tasks,
+    read_tasks,
+    same_questions,
+    shared_tasks,
+)
+from parallel_lm.report.statistics import draw_scores
 from parallel_lm.runtime.files import PathLike
 
-_CONTROLS = ("floor", "wrong_language", "chance")
 _CURVE_POINTS = 200
 
 Point = dict[str, float]
-"""A `score`, with those controls that its metric has."""
+"""A `score`, with the controls and further metrics that it has."""
 Points = dict[str, Point]
-"""By group."""
+"""A point for each group."""
 
 
 class Score(NamedTuple):
+    """An arm's score, or the Δ of two arms."""
+
     estimate: Estimate
+    interval: Interval
     by_seed: dict[int, float]
-    controls: dict[str, float]
+    controls: Point
+
+    @property
+    def value(self) -> float:
+        return self.estimate.value
 
     @property
     def seed_gap(self) -> float | None:
@@ -36,119 +56,180 @@ class Score(NamedTuple):
         return float(np.mean(gaps)) if gaps else None
 
 
+Scores = dict[Measure, Score]
+
+
 @dataclasses.dataclass
 class Summary:
-    scores: dict[Arm, dict[Measure, Score]] = dataclasses.field(default_factory=dict)
-    differences: dict[Comparison, dict[Measure, Score]] = dataclasses.field(default_factory=dict)
+    scores: dict[Arm, Scores] = dataclasses.field(default_factory=dict)
+    differences: dict[Comparison, Scores] = dataclasses.field(default_factory=dict)
     seeds: dict[Arm, dict[int, Points]] = dataclasses.field(default_factory=dict)
     milestones: dict[Arm, dict[int, Points]] = dataclasses.field(default_factory=dict)
-    """By tokens."""
+    """Each arm's points, by the tokens that it had been trained on."""
     losses: dict[Arm, dict[str, list[list[float]]]] = dataclasses.field(default_factory=dict)
-    """By part of the mixture: (tokens, loss)."""
+    """Each arm's curve of (tokens, loss), by part of the mixture."""
     translators: dict[Arm, Points] = dataclasses.field(default_factory=dict)
-    """The post-trained model that wrote a synthetic arm's text."""
+    """The scores of the post-trained model that wrote a synthetic arm's text."""
+    rows: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    """The rows of results.csv."""
     warnings: list[str] = dataclasses.field(default_factory=list)
+
+    @functools.cached_property
+    def measures(self) -> list[Measure]:
+        return in_order(measure for scores in self.scores.values() for measure in scores)
+
+    @functools.cached_property
+    def headlines(self) -> list[Measure]:
+        return in_order(m for scores in self.scores.values() for m in self.headlines_of(scores))
+
+    def headlines_of(self, scores: Scores) -> list[Measure]:
+        """Where a released model is continued, what it forgets of English is judged as well."""
+        is_continued = not all(arm.is_trained for arm in self.scores)
+        return headlines_of(scores, with_english=is_continued)
+
+    @functools.cached_property
+    def headline_comparisons(self) -> int:
+        """The number that verdicts are corrected for: each group of each comparison counts once."""
+        judged = [own[m] for own in self.differences.values() for m in self.headlines_of(own)]
+        return max(1, sum(score.estimate.degrees > 0 for score in judged))
 
 
 def summarize(folders: Sequence[PathLike]) -> Summary:
     families, warnings = arms.find_families(folders)
-    summary = Summary(warnings=warnings)
+    summary = compare(families)
+    summary.warnings += warnings
     for family in families:
-        _add_family(summary, family)
+        keys = shared_tasks(family.runs)
+        summary.warnings += confounds(family)
+        if lacking := _lacking(family.runs, keys):
+            summary.warnings.append(f"Left out, since not every run has a result: {lacking}.")
+        if not all(arm.is_trained for arm in family.arms) and (ENGLISH,) not in (
+            k.codes for k in keys
+        ):
+            summary.warnings.append(
+                "No benchmark is in English, so the report cannot show what was forgotten."
+            )
+        for arm in family.arms:
+            _add_history(summary, arm, keys)
     return summary
 
 
-def _add_family(summary: Summary, family: Family) -> None:
-    runs = [run for arm in family.arms for run in arm.runs]
-    keys = arms.shared_tasks(runs)
-    summary.warnings += arms.confounds(family)
-    if lacking := _lacking(runs, keys):
-        summary.warnings.append(f"Left out, since not every run has a result: {lacking}.")
-    measures, task_draws = measures_of(keys), _draw(runs, keys)
-    draws: dict[Arm, dict[Measure, np.ndarray]] = {}
-    for arm in family.arms:
-        draws[arm], summary.scores[arm] = {}, {}
-        for measure, members in measures.items():
-            seeds = [average({key: task_draws[run, key] for key in members}) for run in arm.runs]
-            draws[arm][measure] = np.mean(seeds, axis=0)
-            summary.scores[arm][measure] = Score(
-                Estimate.of(draws[arm][measure]),
-                {seed: float(own[0]) for seed, own in zip(arm.seeds, seeds, strict=True)},
-                _controls([run.tasks for run in arm.runs], members),
-            )
-        summary.seeds[arm] = {run.config.seed: _points([run.tasks], run, keys) for run in arm.runs}
-        summary.milestones[arm] = _milestones(arm, keys)
-        summary.losses[arm] = _losses(arm)
-        if arm.first.kind == "synthetic":
-            summary.translators[arm] = _points(list(map(_translator, arm.runs)), arm.first, keys)
-    for first, second in family.comparisons:
-        differences = summary.differences[Comparison(first, second)] = {}
-        for measure in measures:
-            ours, theirs = (summary.scores[arm][measure].by_seed for arm in (first, second))
-            by_seed = {seed: ours[seed] - theirs[seed] for seed in ours if seed in theirs}
-            estimate = Estimate.of(draws[first][measure] - draws[second][measure])
-            differences[measure] = Score(estimate, by_seed, {})
+def compare(families: Sequence[Family]) -> Summary:
+    """Only the final scores and their differences."""
+    summary = Summary()
+    for family in families:
+        task_draws = _draw(family.runs, shared_tasks(family.runs))
+        first_rows = np.cumsum([len(arm.runs) for arm in family.arms])[:-1]
+        for measure, members in measures_of(task_draws).items():
+            by_run = average({key: task_draws[key][measure.metric] for key in members})
+            draws = dict(zip(family.arms, np.split(by_run, first_rows), strict=True))
+            for arm, own in draws.items():
+                summary.scores.setdefault(arm, {})[measure] = _score(arm, own, measure, members)
+            for pair in family.comparisons:
+                summary.differences.setdefault(pair, {})[measure] = _difference(pair, draws)
+    return summary
 
 
 def _lacking(runs: Sequence[Run], shared: Sequence[TaskKey]) -> str:
     partial = {str(key) for run in runs for key in run.tasks.keys() - set(shared)}
     scored = {key.benchmark for run in runs for key in run.tasks}
     unscored = {name for run in runs for name in run.benchmarks} - scored
+    for key in shared:
+        files = collections.Counter(name for run in runs for name in run.tasks[key].external)
+        partial |= {f"{name} of {key}" for name, count in files.items() if count < len(runs)}
     return ", ".join(sorted(partial | unscored))
 
 
-def _draw(runs: Sequence[Run], keys: Sequence[TaskKey]) -> dict[tuple[Run, TaskKey], np.ndarray]:
+def _draw(runs: Sequence[Run], keys: Sequence[TaskKey]) -> dict[TaskKey, dict[str, np.ndarray]]:
+    """For each task, and each metric that all runs have for it, a row of draws for each run."""
     benchmarks = collections.defaultdict(list)
-    for run, key in itertools.product(runs, keys):
-        benchmarks[key.group, key.benchmark].append((run, key))
-    draws: dict[tuple[Run, TaskKey], np.ndarray] = {}
+    for key in keys:
+        for metric in runs[0].tasks[key].metrics:
+            if all(metric in run.tasks[key].metrics for run in runs):
+                benchmarks[key.group, key.benchmark].append((key, metric))
+    draws: dict[TaskKey, dict[str, np.ndarray]] = {key: {} for key in keys}
     for cells in benchmarks.values():
-        results = [run.tasks[key].items for run, key in cells]
-        draws.update(zip(cells, draw_scores(results), strict=True))
+        drawn = draw_scores([run.tasks[key].metrics[name] for key, name in cells for run in runs])
+        for (key, metric), rows in zip(cells, np.split(np.array(drawn), len(cells)), strict=True):
+            draws[key][metric] = rows
+    for key, own in draws.items():
+        # Earlier releases stored the floor as one number, which cannot be resampled.
+        floors = [[run.tasks[key].details.floor] for run in runs]
+        if [None] not in floors:
+            own[ABOVE_FLOOR] = own[SCORE] - own.get("floor", np.array(floors))
     return draws
 
 
-def _controls(seeds: Sequence[Mapping[TaskKey, ScoredTask]], members: Sequence[TaskKey]) -> Point:
-    controls = {}
-    for name in _CONTROLS:
-        values = {key: [getattr(tasks[key].details, name) for tasks in seeds] for key in members}
-        if not any(None in per_seed for per_seed in values.values()):
-            controls[name] = float(average(values).mean())
-    return controls
+def _score(arm: Arm, draws: np.ndarray, measure: Measure, members: Sequence[TaskKey]) -> Score:
+    estimate = Estimate.of_mean(draws)
+    interval = Interval(*np.clip(estimate.interval(), *measure.scale.limits).tolist())
+    names = CONTROLS if measure.metric == SCORE else ()
+    controls = _point([run.tasks for run in arm.runs], members, names)
+    return Score(estimate, interval, _by_seed(arm, draws), controls)
 
 
-def _points(
-    seeds: Sequence[Mapping[TaskKey, ScoredTask]], like: Run, keys: Sequence[TaskKey]
-) -> Points:
+def _difference(pair: Comparison, draws: Mapping[Arm, np.ndarray]) -> Score:
+    first, second = draws[pair.first], draws[pair.second]
+    # An untrained model has no seed noise, so its one row is subtracted from every seed's.
+    if pair.first.seeds == pair.second.seeds or not pair.is_trained:
+        estimate = Estimate.of_mean(first - second)
+        by_seed = _by_seed(pair.first if pair.first.is_trained else pair.second, first - second)
+    else:
+        estimate = Estimate.of_unmatched(first, second)
+        ours, theirs = _by_seed(pair.first, first), _by_seed(pair.second, second)
+        by_seed = {seed: ours[seed] - theirs[seed] for seed in ours if seed in theirs}
+    return Score(estimate, estimate.interval(), by_seed, {})
+
+
+def _by_seed(arm: Arm, draws: np.ndarray) -> dict[int, float]:
+    return dict(zip(arm.seeds, draws[:, 0].tolist(), strict=arm.is_trained))
+
+
+def _add_history(summary: Summary, arm: Arm, keys: Sequence[TaskKey]) -> None:
+    config = arm.first.config
+    points_by_run = (_points([run.tasks], run, keys) for run in arm.runs)
+    summary.seeds[arm] = dict(zip(arm.seeds, points_by_run, strict=arm.is_trained))
+    summary.milestones[arm] = {}
+    for step in sorted({step for run in arm.runs for step in run.folder.scored_steps()}):
+        last = step == arm.first.steps
+        seeds = [run.tasks if last else read_tasks(run.folder, step) for run in arm.runs]
+        summary.rows += spreadsheet.rows(arm, step, seeds)
+        if points := _points(seeds, arm.first, keys):
+            summary.milestones[arm][step * config.tokens_per_step] = points
+    summary.losses[arm] = _losses(arm)
+    if arm.first.kind == "synthetic":
+        summary.translators[arm] = _points(list(map(_translator, arm.runs)), arm.first, keys)
+
+
+def _point(seeds: Sequence[Tasks], members: Sequence[TaskKey], names: Sequence[str]) -> Point:
+    """The mean of each of these values, if every seed has it for every task."""
+    return {
+        name: float(
+            average({k: [tasks[k].values[name] for tasks in seeds] for k in members}).mean()
+        )
+        for name in names
+        if all(name in tasks[key].values for tasks in seeds for key in members)
+    }
+
+
+def _points(seeds: Sequence[Tasks], like: Run, keys: Sequence[TaskKey]) -> Points:
     """The groups in which every seed answered the very questions that `like` did at its end."""
     points = {}
-    for measure, members in measures_of(keys).items():
+    for measure, members in measures_of(dict.fromkeys(keys, (SCORE,))).items():
         if measure == Measure(measure.group) and all(
-            key in tasks and not tasks[key].difference_from(like.tasks[key])
-            for tasks, key in itertools.product(seeds, members)
+            same_questions(tasks, like.tasks, members) for tasks in seeds
         ):
-            score = average({key: [tasks[key].score for tasks in seeds] for key in members}).mean()
-            points[measure.group] = {"score": float(score)} | _controls(seeds, members)
+            points[measure.group] = _point(seeds, members, list(seeds[0][members[0]].values))
     return points
 
 
-def _milestones(arm: Arm, keys: Sequence[TaskKey]) -> dict[int, Points]:
-    config, milestones = arm.first.config, {}
-    for step in arm.first.folder.scored_steps():
-        last = step == config.steps
-        seeds = [run.tasks if last else read_tasks(run.folder, step) for run in arm.runs]
-        if points := _points(seeds, arm.first, keys):
-            milestones[step * config.tokens_per_step] = points
-    return milestones
-
-
-def _translator(run: Run) -> dict[TaskKey, ScoredTask]:
+def _translator(run: Run) -> Tasks:
     steps = run.translator.scored_steps()
     return read_tasks(run.translator, steps[-1]) if steps else {}
 
 
 def _losses(arm: Arm) -> dict[str, list[list[float]]]:
-    """Per part, since a pair's second half is easy and would flatter a run's overall loss."""
+    """Each part has its own curve, since a pair's easy second half would flatter an overall one."""
     parts = collections.defaultdict(list)
     for line in (line for run in arm.runs for line in run.folder.metrics()):
         for name, loss in line.items():

@@ -3,7 +3,8 @@ import pytest
 import scipy.stats
 from sacrebleu.metrics import CHRF
 
-from parallel_lm.report.statistics import Estimate, Items, draw_scores
+from parallel_lm.report.intervals import Estimate
+from parallel_lm.report.statistics import Items, draw_scores
 
 
 def answers(right, ids=None):
@@ -30,7 +31,7 @@ def coverage(languages, resample_languages_apart=False, trials=1000):
             for ids in [range(len(right))]
         ]
         first, second = np.reshape(draw_scores(results, 400), (2, languages, -1)).mean(axis=1)
-        delta = Estimate.of(first - second)
+        delta = Estimate.of_mean((first - second)[None]).interval()
         covered += delta.low <= 0 <= delta.high
     return covered / trials
 
@@ -54,9 +55,9 @@ def test_the_interval_is_that_of_scipy():
         method="percentile",
         rng=0,
     ).confidence_interval
-    delta = Estimate.of(ours - theirs)
+    delta = Estimate.of_mean((ours - theirs)[None])
     assert delta.value == pytest.approx(100 * (first.mean() - second.mean()))
-    assert (delta.low, delta.high) == pytest.approx(expected, abs=0.4)
+    assert delta.interval() == pytest.approx(expected, abs=0.4)
 
 
 def test_chrf_is_resampled_as_a_corpus_score():
@@ -91,4 +92,4 @@ def test_benchmarks_are_resampled_together_only_if_they_ask_the_same_items():
 
 def test_a_language_with_one_item_still_has_an_interval():
     _, rare = draw_scores([answers(np.arange(50) % 2), answers([1])])
-    assert Estimate.of(rare) == (100, 100, 100)
+    assert Estimate.of_mean(rare[None])[:2] == (100, (100, 100))

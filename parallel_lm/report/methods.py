@@ -1,0 +1,85 @@
+"""A paragraph that says how the report's numbers were made, to be quoted in a paper."""
+
+import collections
+import importlib.metadata
+from collections.abc import Iterable, Iterator
+
+from parallel_lm.report import notes
+from parallel_lm.report.measures import GROUP_NAMES
+from parallel_lm.report.runs import ScoredTask
+from parallel_lm.report.statistics import RESAMPLES
+from parallel_lm.report.summary import Summary
+
+
+def signatures(tasks: Iterable[ScoredTask]) -> list[str]:
+    found = {s for task in tasks for s in (task.details.signature, *task.details.extra_signatures)}
+    return sorted(filter(None, found))
+
+
+def methods(summary: Summary) -> str:
+    tasks = [task for arm in summary.scores for run in arm.runs for task in run.tasks.values()]
+    return " ".join(
+        [*_training(summary), *_scoring(tasks), *_statistics(summary), *_versions(tasks)]
+    )
+
+
+def _training(summary: Summary) -> Iterator[str]:
+    alike = collections.defaultdict(list)
+    for arm in (arm for arm in summary.scores if arm.is_trained):
+        alike[
+            f"{notes.count(arm.first.config.model.parameters)} parameters trained on "
+            f"{notes.count(arm.first.tokens)} tokens, "
+            f"with seed{'s' * (len(arm.runs) > 1)} {', '.join(map(str, arm.seeds))}"
+        ].append(arm.label)
+    for size, labels in alike.items():
+        is_all = len(labels) == len(summary.scores)
+        yield f"Each arm has {size}." if is_all else f"Runs of {', '.join(labels)} have {size}."
+    for arm in (arm for arm in summary.scores if not arm.is_trained):
+        yield f"The arm {arm.label} is the model before any of this training, and was scored once."
+
+
+def _scoring(tasks: list[ScoredTask]) -> Iterator[str]:
+    sizes = collections.defaultdict(list)
+    for task in tasks:
+        result = task.details
+        sizes[result.group, result.benchmark, result.metric, result.shots].append(
+            len(task.items.ids)
+        )
+    for group, name in GROUP_NAMES.items():
+        benchmarks = [
+            f"{benchmark} ({metric}, {shots} shots, {notes.span(items, '{:,}'.format)} items)"
+            for (own, benchmark, metric, shots), items in sizes.items()
+            if own == group
+        ]
+        if benchmarks:
+            yield f"{name} benchmarks: {'; '.join(benchmarks)}."
+    if found := signatures(tasks):
+        yield f"Translations were decoded greedily and scored by sacrebleu: {'; '.join(found)}."
+
+
+def _statistics(summary: Summary) -> Iterator[str]:
+    yield "Scores are means over directions, then languages besides English, then benchmarks."
+    yield (
+        f"Intervals are 95%, from {RESAMPLES:,} bootstrap resamples of the test items, "
+        "each shared by all runs and languages."
+    )
+    if any(len(arm.runs) > 1 for arm in summary.scores):
+        yield (
+            "With several seeds, the variance between seeds and the seeds' covariance over items "
+            "(Obuchowski and Rockette 1995) get a t and a normal margin, which are added in "
+            "squares (Donner and Zou 2012). Arms with the same seeds are paired by seed. Verdicts "
+            f"have a Bonferroni correction for {summary.headline_comparisons} headline "
+            "comparison(s)."
+        )
+
+
+def _versions(tasks: list[ScoredTask]) -> Iterator[str]:
+    versions = {f"{name} {v}" for task in tasks for name, v in task.details.versions.items()}
+    if versions:
+        yield f"Scoring used {', '.join(sorted(versions))}."
+    if any(task.details.group != "bits_per_byte" and not task.details.versions for task in tasks):
+        yield (
+            "Some results were stored by an earlier release, so the metrics that they lack are "
+            "left out, and their wrong-language share includes the identifier's errors."
+        )
+    yield f"This report was made by parallel-lm {importlib.metadata.version('parallel-lm')}."

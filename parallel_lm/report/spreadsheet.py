@@ -1,0 +1,48 @@
+"""results.csv, which has one row for each run, step, benchmark and language or direction."""
+
+import csv
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from parallel_lm.report.arms import Arm
+from parallel_lm.report.runs import Tasks
+from parallel_lm.report.sweeps import value_text
+from parallel_lm.runtime.printable import visible
+
+
+def rows(arm: Arm, step: int, seeds: Sequence[Tasks]) -> Iterator[dict[str, Any]]:
+    point = arm.planned.point if arm.planned else {}
+    swept = {key: v if isinstance(v, int | float) else value_text(v) for key, v in point.items()}
+    for run, tasks in zip(arm.runs, seeds, strict=True):
+        for key, task in tasks.items():
+            yield {
+                "arm": arm.label,
+                "seed": run.config.seed if arm.is_trained else "",
+                "step": step,
+                "tokens": step * run.config.tokens_per_step,
+                "group": key.group,
+                "benchmark": key.benchmark,
+                "language": key.language,
+                "direction": task.details.direction,
+                "metric": task.details.metric,
+                "shots": task.details.shots,
+                "items": len(task.items.ids),
+                **swept,
+                **task.values,
+            }
+
+
+def as_csv(table: Sequence[Mapping[str, Any]]) -> str:
+    columns = list({name: None for row in table for name in row})
+    text = io.StringIO()
+    lines = [columns, *([row.get(name, "") for name in columns] for row in table)]
+    csv.writer(text, lineterminator="\n").writerows(map(_cell, line) for line in lines)
+    return text.getvalue()
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet would run text that begins like a formula, unless an apostrophe comes first."""
+    if not isinstance(value, str):
+        return value
+    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + visible(value)

@@ -17,6 +17,7 @@ from parallel_lm.corpus.filters import FILTERS, FOR_PAIRS, Batch
 from parallel_lm.corpus.identify import identifier
 from parallel_lm.corpus.letters import Texts
 from parallel_lm.corpus.overlap import load_index
+from parallel_lm.corpus.ratios import UsualRatio
 from parallel_lm.corpus.reading import RECORD_OVERHEAD
 from parallel_lm.corpus.shuffle import Run, read_table, write_run
 from parallel_lm.corpus.statistics import MENDED, CleaningStatistics
@@ -75,7 +76,7 @@ class Clean:
     origin: str
     min_score: float | None
     rules: Rules
-    usual_ratios: tuple[tuple[str, float], ...]
+    usual_ratios: tuple[tuple[str, UsualRatio], ...]
 
     def run(self, stem: str) -> dict[str, Any]:
         statistics, sizes = CleaningStatistics(), collections.Counter[int]()
@@ -159,7 +160,7 @@ class Clean:
         """What each filter drops, in order. The caller updates `kept` in between."""
         yield "empty", np.any([side.lengths == 0 for side in sides], axis=0)
         yield "other_language", np.full(len(table), stream not in self.rules.streams)
-        ratio = dict(self.usual_ratios).get(stream.language, 1.0)
+        ratio = dict(self.usual_ratios).get(stream.language, UsualRatio())
         batch = Batch(sides, stream.language, kept, self.origin == "code_switched", ratio)
         for name in self.rules.filters:
             if not kept.any():

@@ -14,14 +14,15 @@ import numpy as np
 from parallel_lm.corpus.identify import can_identify, identifier, too_alike, unknown_script
 from parallel_lm.corpus.letters import Texts, characters_in
 from parallel_lm.corpus.numbers import unexplained_digits
+from parallel_lm.corpus.ratios import UsualRatio
 from parallel_lm.languages import ENGLISH
 
 SHORTEST_SIDE, SHORTEST_DOCUMENT = 2, 10
 LEAST_LETTER_SHARE = 0.4
 MOST_DAMAGE_SHARE, FEWEST_DAMAGED = 0.005, 2
 MOST_CODE_SHARE, FEWEST_CODE_MARKS = 0.01, 3
-LARGEST_RATIO, RATIO_SLACK = 1.6, 20
-LETTERS_PER_UNMATCHED_DIGIT, MOST_SPELLED_DIGITS = 40, 3
+RATIO_SLACK = 20
+LETTERS_PER_UNMATCHED_DIGIT = 40
 LANGUAGE_MARGIN = 12.0
 
 _MENU_LINES, _PROSE_LINE, _LEAST_PROSE_SHARE = 10, 30, 0.25
@@ -40,8 +41,7 @@ class Batch(NamedTuple):
     kept: np.ndarray
     """What earlier filters have left. A costly filter judges only that."""
     is_code_switched: bool = False
-    usual_ratio: float = 1.0
-    """The letters of the other side over those of the English, in most pairs of this source."""
+    usual_ratio: UsualRatio = UsualRatio()
 
 
 def _on_any_side(judge: Callable[[Texts], np.ndarray]) -> Callable[[Batch], np.ndarray]:
@@ -99,8 +99,8 @@ def _code(texts: Texts) -> np.ndarray:
 
 def _unequal_lengths(batch: Batch) -> np.ndarray:
     english, other = (side.letters.lengths for side in batch.sides)
-    lengths = np.array([english, other / batch.usual_ratio]) + RATIO_SLACK
-    return lengths.max(axis=0) > LARGEST_RATIO * lengths.min(axis=0)
+    lengths = np.array([english, other / batch.usual_ratio.median]) + RATIO_SLACK
+    return lengths.max(axis=0) > batch.usual_ratio.tolerance * lengths.min(axis=0)
 
 
 def _copy(batch: Batch) -> np.ndarray:
@@ -128,9 +128,9 @@ def _other_numbers(batch: Batch) -> np.ndarray:
     """Dates, times and spelled-out numbers differ by language, so some digits may be unmatched."""
     english, other = map(_digit_counts, batch.sides)
     unmatched = np.abs(english - other).sum(axis=1)
-    may_be_spelled = ~english.any(axis=1) & (unmatched <= MOST_SPELLED_DIGITS)
     allowed = batch.sides[0].letters.lengths / LETTERS_PER_UNMATCHED_DIGIT
-    found = (unmatched > allowed) & ~may_be_spelled
+    allowed = np.maximum(allowed, ~english.any(axis=1))  # Such as `a day` with `1日`.
+    found = unmatched > allowed
     for row in np.flatnonzero(found & batch.kept).tolist():  # The slow, closer look.
         found[row] = unexplained_digits(*(side.texts[row] for side in batch.sides)) > allowed[row]
     return found

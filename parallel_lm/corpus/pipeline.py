@@ -112,7 +112,7 @@ class Pipeline:
             ratios[job.source].merge(result["ratios"])
             for label, codes in result["variants"].items():
                 selection.take(label, codes, job.input.paths[0])
-        usual = {name: learnt.medians() for name, learnt in ratios.items()}
+        usual = {name: counts.learnt() for name, counts in ratios.items()}
         for job, result in self.readings:
             source, file = self.settings.sources[job.source], plain_name(job.input.paths[0])
             least = source.min_score

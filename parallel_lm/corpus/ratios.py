@@ -2,17 +2,28 @@
 
 import collections
 from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from parallel_lm.corpus.letters import Letters
 
-LOWEST, HIGHEST = 0.3, 2.5
+MEDIANS = (0.3, 2.5)
 """No language lies outside these. A source that does has sides that are not translations."""
-FEWEST_PAIRS = 3
+TOLERANCES = (1.55, 2.0)
+DEVIATIONS = 3.5
+"""A pair may be this many median deviations from the median, within `TOLERANCES`."""
+FEWEST_FOR_MEDIAN, FEWEST_FOR_TOLERANCE = 3, 30
 _SAMPLED_PAIRS = 512
 _SHORTEST_ENGLISH = 10
 _STEPS = 50  # Ratios are counted in steps of 2%.
+
+
+class UsualRatio(NamedTuple):
+    median: float = 1.0
+    """The letters of a translation over those of its English."""
+    tolerance: float = 1.6
+    """The factor by which a pair may differ from that. Freer translations get more room."""
 
 
 class LengthRatios:
@@ -46,15 +57,28 @@ class LengthRatios:
     def merge(self, rows: Iterable[Sequence]) -> None:
         self._counts.update({(code, step): count for code, step, count in rows})
 
-    def medians(self) -> tuple[tuple[str, float], ...]:
-        """The median, since misaligned pairs hardly move it."""
+    def learnt(self) -> tuple[tuple[str, UsualRatio], ...]:
+        """Medians, since misaligned pairs hardly move them."""
         histograms = collections.defaultdict(list)
         for code, step, count in self.rows():
-            histograms[code].append((step, count))
-        medians = []
+            histograms[code].append((step / _STEPS, count))
+        learnt = []
         for code, histogram in histograms.items():
-            steps, counts = np.array(histogram).T
-            if counts.sum() >= FEWEST_PAIRS:
-                ratio = np.exp(steps[np.searchsorted(counts.cumsum(), counts.sum() / 2)] / _STEPS)
-                medians.append((code, round(float(np.clip(ratio, LOWEST, HIGHEST)), 2)))
-        return tuple(medians)
+            logs, counts = np.array(histogram).T
+            if counts.sum() < FEWEST_FOR_MEDIAN:
+                continue
+            middle, tolerance = _median(logs, counts), UsualRatio().tolerance
+            if counts.sum() >= FEWEST_FOR_TOLERANCE:
+                deviation = _median(np.abs(logs - middle), counts)
+                tolerance = _within(TOLERANCES, DEVIATIONS * deviation)
+            learnt.append((code, UsualRatio(_within(MEDIANS, middle), tolerance)))
+        return tuple(learnt)
+
+
+def _median(values: np.ndarray, counts: np.ndarray) -> float:
+    order = np.argsort(values)
+    return values[order[np.searchsorted(counts[order].cumsum(), counts.sum() / 2)]]
+
+
+def _within(bounds: tuple[float, float], logarithm: float) -> float:
+    return round(float(np.clip(np.exp(logarithm), *bounds)), 2)

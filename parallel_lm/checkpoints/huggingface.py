@@ -1,101 +1,104 @@
-"""Loads a Llama from a Hugging Face folder or from the Hub."""
+"""Loads a released model from a Hugging Face folder or from the Hub."""
 
-import json
-import re
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import safetensors
-import xxhash
+from jax.experimental import multihost_utils
 
 from parallel_lm.checkpoints import huggingface_layout as theirs
+from parallel_lm.checkpoints.huggingface_folder import read_config, read_tokenizer, weight_files
+from parallel_lm.checkpoints.huggingface_tensors import StoredTensor, digest_of, stored_tensors
 from parallel_lm.checkpoints.loaded import LoadedModel
+from parallel_lm.config.model import ModelConfig
 from parallel_lm.errors import UserError
 from parallel_lm.model.sharding import Layout
-from parallel_lm.model.weights import abstract_weights
-from parallel_lm.readers.hub import download
+from parallel_lm.model.weights import Weights, abstract_weights
+from parallel_lm.runtime import cluster
 from parallel_lm.runtime.files import Path
-from parallel_lm.tokens.huggingface import SETTINGS_JSON, TOKENIZER_JSON, HuggingFaceTokenizer
-
-_TYPES = {"F32": np.float32, "F16": np.float16, "BF16": jnp.bfloat16}
 
 
-def load_huggingface(location: str, layout: Layout) -> LoadedModel:
+def load_huggingface(location: str, layout: Layout, context: int | None = None) -> LoadedModel:
+    """Every host must call this."""
     # The config comes first, so that a model that we cannot run is not downloaded.
-    config_file = _folder(location, [theirs.CONFIG_FILE]) / theirs.CONFIG_FILE
-    config = theirs.read_settings(_read_json(config_file), f"{location}/{theirs.CONFIG_FILE}")
-    folder = _folder(location, [TOKENIZER_JSON, SETTINGS_JSON, "model*.safetensors*"])
-    tokenizer = HuggingFaceTokenizer.load(folder / TOKENIZER_JSON)
-    if tokenizer.vocab_size > config.vocab_size:
-        raise UserError(
-            f"{location}: {tokenizer.vocab_size} tokens but {config.vocab_size} embeddings; "
-            "use the tokenizer that the model was trained with"
-        )
-    tensors, digest = _read_tensors(folder)
+    config = read_config(location, context)
+    tokenizer = read_tokenizer(location, config)
+    files = weight_files(location)
+    tensors = _tensors_in(files)
+    if _repeats_its_embedding(tensors):
+        config = config.replace(tied_embeddings=True)
+    weights = _read_weights(tensors, config, layout, location)
+    return LoadedModel(config, weights, tokenizer, layout, _fingerprint(files))
 
-    def take(name: str, shape: tuple[int, ...]) -> np.ndarray:
-        if name not in tensors or tensors[name].shape != shape:
-            raise UserError(f"{location}: config.json calls for {name} of shape {shape}; mend it")
-        return tensors.pop(name)
 
-    def place(path: tuple[Any, ...], wanted: jax.ShapeDtypeStruct) -> jax.Array:
+def load_weights(location: str, config: ModelConfig, layout: Layout) -> Weights:
+    """Only the weights, for a config from `read_config`. No host reads more than its own share."""
+    return _read_weights(_tensors_in(weight_files(location)), config, layout, location)
+
+
+def _tensors_in(files: list[Path]) -> dict[str, StoredTensor]:
+    return {name: tensor for file in files for name, tensor in stored_tensors(file).items()}
+
+
+def _repeats_its_embedding(tensors: dict[str, StoredTensor]) -> bool:
+    """Some tied models store the output table too, as a copy of the embedding."""
+    embedding, output = (tensors.get(theirs.TOP_WEIGHTS[k]) for k in ("embedding", "unembedding"))
+    return bool(embedding and output and output.equals(embedding))
+
+
+def _read_weights(
+    tensors: dict[str, StoredTensor], config: ModelConfig, layout: Layout, location: str
+) -> Weights:
+    # Older checkpoints store the rotary frequencies, which follow from the config.
+    unused = {name: t for name, t in tensors.items() if not name.endswith("rotary_emb.inv_freq")}
+    if config.tied_embeddings and _repeats_its_embedding(tensors):
+        del unused[theirs.TOP_WEIGHTS["unembedding"]]
+
+    def take(name: str, shape: tuple[int, ...]) -> StoredTensor:
+        if name not in unused or unused[name].shape != shape:
+            raise UserError(
+                f"{location}: config.json calls for {name} of shape {shape}, which the weights "
+                "lack; use the config.json that came with them"
+            )
+        return unused.pop(name)
+
+    def source(path: tuple[Any, ...], wanted: jax.ShapeDtypeStruct) -> Any:
         if len(path) == 1:
-            whole = take(theirs.TOP_WEIGHTS[path[0].key], wanted.shape)
-        else:
-            names = theirs.block_weight_names(path[-1].key, config.layers)
-            whole = np.stack([take(name, wanted.shape[:0:-1]).T for name in names])
-        return jax.make_array_from_callback(
-            wanted.shape, wanted.sharding, lambda part: whole[part].astype(np.float32, order="C")
+            return take(theirs.TOP_WEIGHTS[path[0].key], wanted.shape)
+        names = theirs.block_weight_names(path[-1].key, config.layers)
+        return [take(name, wanted.shape[:0:-1]) for name in names]
+
+    abstract = abstract_weights(config, layout)
+    sources = jax.tree.map_with_path(source, abstract)
+    if unused:
+        raise UserError(
+            f"{location}: config.json has no place for {min(unused)}; "
+            "use the config.json that came with the weights"
         )
-
-    output = theirs.TOP_WEIGHTS["unembedding"]
-    if np.array_equal(tensors.get(output, ()), tensors.get(theirs.TOP_WEIGHTS["embedding"], 0)):
-        config = config.model_copy(update={"tied_embeddings": True})
-        del tensors[output]
-    weights = jax.tree.map_with_path(place, abstract_weights(config, layout))
-    if unused := [name for name in tensors if not name.endswith("rotary_emb.inv_freq")]:
-        raise UserError(f"{location}: config.json has no place for {unused[0]}; use a plain Llama")
-    return LoadedModel(config, weights, tokenizer, layout, digest)
+    return jax.tree.map(_on_devices, abstract, sources)
 
 
-def _folder(location: str, patterns: list[str]) -> Path:
-    if (Path(location) / theirs.CONFIG_FILE).exists():
-        return Path(location)
-    # `runs/typo` is a mistake when `runs` is here, and is not sent to the Hub.
-    if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", location) and not Path(location).parent.exists():
-        return download(location, patterns)
-    raise UserError(
-        f"{location}: not a model; name a run folder, a folder with config.json, or OWNER/NAME"
-    )
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError, RecursionError) as error:
-        raise UserError(f"{path}: not a JSON object ({error}); download it again") from None
-
-
-def _read_tensors(folder: Path) -> tuple[dict[str, np.ndarray], str]:
-    """The tensors in their stored type, and a digest of their files."""
-    if (folder / theirs.WEIGHTS_FILE).exists():
-        files = [theirs.WEIGHTS_FILE]
-    elif (folder / theirs.INDEX_FILE).exists():
-        files = sorted(set(_read_json(folder / theirs.INDEX_FILE).get("weight_map", {}).values()))
+def _on_devices(
+    wanted: jax.ShapeDtypeStruct, source: StoredTensor | list[StoredTensor]
+) -> jax.Array:
+    """Reads the shards of one weight that this host's devices hold. `source` is the tensor, or for
+    a block's weight one transposed tensor for each layer."""
+    indices = wanted.sharding.addressable_devices_indices_map(wanted.shape).values()
+    distinct = {str(index): index for index in indices}  # Slices cannot be keys before Python 3.12.
+    shards = {k: np.empty(wanted.sharding.shard_shape(wanted.shape), np.float32) for k in distinct}
+    parts = [(index, shards[key]) for key, index in distinct.items()]
+    if isinstance(source, StoredTensor):
+        source.read_into(parts)
     else:
-        raise UserError(f"{folder}: has no {theirs.WEIGHTS_FILE}; save the weights as safetensors")
-    tensors, digest = {}, xxhash.xxh3_64()
-    for file in (folder / name for name in files):
-        digest.update(content := file.read_bytes())
-        try:
-            stored = safetensors.deserialize(content)
-        except safetensors.SafetensorError as error:
-            raise UserError(f"{file}: damaged ({error}); download it again") from None
-        for name, tensor in stored:
-            if tensor["dtype"] not in _TYPES:
-                raise UserError(f"{file}: {name} is {tensor['dtype']}; use unquantized weights")
-            values = np.frombuffer(tensor["data"], _TYPES[tensor["dtype"]])
-            tensors[name] = values.reshape(tensor["shape"])
-    return tensors, digest.hexdigest()
+        for layer, tensor in enumerate(source):
+            tensor.read_into([(index[:0:-1], shard[layer].T) for index, shard in parts])
+    array = jax.make_array_from_callback(wanted.shape, wanted.sharding, lambda i: shards[str(i)])
+    # Waiting frees this weight's copy on the host before the next one is read.
+    return jax.block_until_ready(array)
+
+
+def _fingerprint(files: list[Path]) -> str:
+    """The first host streams every byte through the hash, and tells the others the result."""
+    digest = cluster.on_leader(lambda: digest_of(files)) or bytes(8)
+    shared = multihost_utils.broadcast_one_to_all(np.array(list(digest), np.int32))
+    return bytes(shared.tolist()).hex()

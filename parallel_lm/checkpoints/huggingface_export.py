@@ -1,7 +1,6 @@
 """Writes a model as a folder that transformers loads."""
 
 import json
-import re
 from collections.abc import Iterator
 
 import jax
@@ -22,11 +21,26 @@ from parallel_lm.runtime.files import (
     write_whole,
 )
 from parallel_lm.runtime.progress import say
-from parallel_lm.tokens.huggingface import HuggingFaceTokenizer
+from parallel_lm.tokens.huggingface import (
+    COMPANIONS,
+    SETTINGS_JSON,
+    TOKENIZER_JSON,
+    HuggingFaceTokenizer,
+)
 from parallel_lm.tokens.tokenizer import SentencePieceTokenizer
 
 _MARKER, _FORMAT, _VERSION = "export.json", "export", 1
-_WRITTEN = r"(config|tokenizer|tokenizer_config)\.json|model(-\d+)?\.safetensors(\.index\.json)?"
+# What an export may hold. config.json is removed first, so that half an export never loads.
+_WRITTEN = (
+    theirs.CONFIG_FILE,
+    theirs.WEIGHTS_FILE,
+    theirs.INDEX_FILE,
+    f"model-{'[0-9]' * 5}.safetensors",
+    TOKENIZER_JSON,
+    SETTINGS_JSON,
+    *COMPANIONS,
+    ".*.partial",
+)
 
 
 def export_from(location: str, step: int | None, out: PathLike) -> None:
@@ -39,7 +53,11 @@ def export_from(location: str, step: int | None, out: PathLike) -> None:
 
 def export(model: LoadedModel, out: PathLike, file_bytes: int = 4 * 2**30) -> None:
     """Every host must call this. config.json is written last, so only a whole export loads."""
-    folder = Path(out)
+    folder, tokenizer = Path(out), model.tokenizer
+    if isinstance(tokenizer, SentencePieceTokenizer):
+        tokenizer = HuggingFaceTokenizer.from_ours(tokenizer)
+    assert isinstance(tokenizer, HuggingFaceTokenizer)
+    settings = theirs.written_settings(model.config, tokenizer)
     cluster.on_leader(lambda: _clear(folder))
     sizes = [leaf.nbytes for leaf in jax.tree.leaves(model.weights)]
     is_split = sum(sizes) > file_bytes
@@ -51,29 +69,28 @@ def export(model: LoadedModel, out: PathLike, file_bytes: int = 4 * 2**30) -> No
             write_whole(folder / name, safetensors.numpy.save(tensors, {"format": "pt"}))
 
     def finish() -> None:
-        tokenizer = model.tokenizer
-        if isinstance(tokenizer, SentencePieceTokenizer):
-            tokenizer = HuggingFaceTokenizer.from_ours(tokenizer)
-        tokenizer.save(folder)
+        small_files: dict[str, str | bytes] = {**tokenizer.files, **tokenizer.companions}
+        for name, content in small_files.items():
+            if name != theirs.CONFIG_FILE:
+                write_whole(folder / name, content)
         if is_split:
             index = {"metadata": {"total_size": sum(sizes)}, "weight_map": files}
             write_whole(folder / theirs.INDEX_FILE, json.dumps(index, indent=1))
-        settings = theirs.written_settings(model.config, tokenizer)
         write_whole(folder / theirs.CONFIG_FILE, json.dumps(settings, indent=1))
 
     cluster.on_leader(finish)
 
 
 def _clear(folder: Path) -> None:
-    """Removes an earlier export, config.json first, and nothing that is not one."""
+    """Removes the files of an earlier export, and refuses a folder that holds anything else."""
     files = sorted(folder.iterdir()) if folder.exists() else []
     if (folder / _MARKER).exists():
         read_versioned(folder / _MARKER, _FORMAT, _VERSION)
     elif others := [file.name for file in files if not file.name.startswith(".")]:
         raise UserError(f"{folder}: holds {others[0]}, and is no export of ours; use a new folder")
     write_versioned(folder / _MARKER, _FORMAT, _VERSION, {})
-    for file in files:
-        if re.fullmatch(rf"{_WRITTEN}|\.({_WRITTEN})\.\w+\.partial", file.name):
+    for pattern in _WRITTEN:
+        for file in list(folder.glob(pattern)):
             file.unlink()
 
 

@@ -13,9 +13,14 @@ from parallel_lm.runtime.files import PathLike, fingerprint
 
 
 def load_model(
-    location: PathLike, *, step: int | None = None, devices: DeviceConfig | None = None
+    location: PathLike,
+    *,
+    step: int | None = None,
+    devices: DeviceConfig | None = None,
+    context: int | None = None,
 ) -> LoadedModel:
-    """A run's newest whole checkpoint, unless `step` names one."""
+    """A run gives its newest whole checkpoint, unless `step` names one. `context` shortens the
+    context of a Hugging Face model, which lets one with a sliding window load."""
     cluster.join()
     layout, run = make_layout(devices), RunFolder(location)
     # Imported here because each takes a second, and a command needs only one.
@@ -25,7 +30,7 @@ def load_model(
         run.refuse_a_study()
         if step is not None:
             raise UserError(f"{location}: not a run folder, so it has no step {step}")
-        return load_huggingface(os.fspath(location), layout)
+        return load_huggingface(os.fspath(location), layout, context)
     from parallel_lm.checkpoints.saving import Checkpoints
 
     if not run.checkpoints.exists():

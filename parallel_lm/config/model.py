@@ -7,6 +7,29 @@ from pydantic import PositiveFloat, PositiveInt
 
 from parallel_lm.config.base import AnyCase, Section
 
+# Stored results carry a fingerprint of the model's settings. An option that is switched off is left
+# out of the dump, so that results stored before the option existed stay valid.
+_OMITTED_WHEN_OFF = pydantic.Field(exclude_if=lambda value: not value)
+
+
+class RopeScaling(Section):
+    """Llama 3.1's way to stretch the context: the slow rotations are made slower still."""
+
+    factor: PositiveFloat
+    """Llama 3.1's rotary scaling divides the lowest frequencies by this."""
+    original_context: PositiveInt = 8192
+    """The context that the model had before it was stretched."""
+    low_freq_factor: PositiveFloat = 1.0
+    """A frequency with fewer turns than this in the original context is scaled in full."""
+    high_freq_factor: PositiveFloat = 4.0
+    """A frequency with more turns than this is not scaled. Those between are scaled in part."""
+
+    @pydantic.model_validator(mode="after")
+    def _low_is_below_high(self) -> Self:
+        if self.low_freq_factor >= self.high_freq_factor:
+            raise ValueError("low_freq_factor must be below high_freq_factor")
+        return self
+
 
 class ModelConfig(Section):
     vocab_size: PositiveInt = 131_072
@@ -21,12 +44,19 @@ class ModelConfig(Section):
     """Query heads."""
     kv_heads: PositiveInt | None = None
     """Key-value heads; as many as `heads` if unset."""
+    head_dim: Annotated[PositiveInt | None, _OMITTED_WHEN_OFF] = None
+    """Size of one head; `width` over `heads` if unset."""
+    qkv_bias: Annotated[bool, _OMITTED_WHEN_OFF] = False
+    """Whether queries, keys and values have a bias, as in Qwen2."""
+    qk_norm: Annotated[bool, _OMITTED_WHEN_OFF] = False
+    """Whether each head's queries and keys pass through an RMSNorm, as in Qwen3."""
     mlp_width: PositiveInt = 5504
     """Hidden size of the SwiGLU."""
     tied_embeddings: bool = True
     """Whether the output layer reuses the embedding."""
     rope_theta: PositiveFloat = 10_000.0
     """Base of the rotary angles."""
+    rope_scaling: Annotated[RopeScaling | None, _OMITTED_WHEN_OFF] = None
     norm_epsilon: PositiveFloat = 1e-5
     """Added to RMSNorm's mean square."""
     init_std: PositiveFloat = 0.02
@@ -34,7 +64,7 @@ class ModelConfig(Section):
 
     @property
     def head_size(self) -> int:
-        return self.width // self.heads
+        return self.head_dim or self.width // self.heads
 
     @property
     def groups(self) -> int:
@@ -44,6 +74,10 @@ class ModelConfig(Section):
     def parameters(self) -> int:
         """By formula, so that a plan needs no JAX. A test compares it with the real weights."""
         attention = 2 * self.width * self.head_size * (self.heads + self.groups)
+        if self.qkv_bias:
+            attention += self.head_size * (self.heads + 2 * self.groups)
+        if self.qk_norm:
+            attention += 2 * self.head_size
         block = attention + 3 * self.width * self.mlp_width + 2 * self.width
         tables = 1 if self.tied_embeddings else 2
         return self.layers * block + tables * self.vocab_size * self.width + self.width
@@ -52,11 +86,14 @@ class ModelConfig(Section):
     def flops_per_token(self) -> int:
         """Forward and backward, without recomputation. Attention is not halved for being causal."""
         looked_up_only = 0 if self.tied_embeddings else self.vocab_size * self.width
-        return 6 * (self.parameters - looked_up_only) + 12 * self.layers * self.width * self.context
+        attention = 12 * self.layers * self.heads * self.head_size * self.context
+        return 6 * (self.parameters - looked_up_only) + attention
 
     @pydantic.model_validator(mode="after")
     def _heads_fit(self) -> Self:
-        if self.width % (2 * self.heads):
+        if self.head_dim and self.head_dim % 2:
+            raise ValueError(f"head_dim {self.head_dim} must be even")
+        if not self.head_dim and self.width % (2 * self.heads):
             raise ValueError(f"width {self.width} must be a multiple of twice heads ({self.heads})")
         if self.heads % self.groups:
             raise ValueError(f"heads {self.heads} must be a multiple of kv_heads ({self.groups})")

@@ -15,14 +15,18 @@ class OptimizerConfig(Section):
     """`muon` applies to the layers' matrices, with AdamW for the rest."""
     learning_rate: PositiveFloat = 3e-4
     """Peak rate."""
+    schedule: Annotated[Literal["cosine", "linear", "wsd"], AnyCase] = "cosine"
+    """How the rate falls after the warm-up. `wsd` holds the peak, and then falls in a line."""
     warmup_steps: NonNegativeInt = 2000
-    """Steps of linear warm-up, before the cosine decay."""
+    """Steps of linear warm-up."""
+    decay_fraction: Fraction = 0.2
+    """With `wsd`, the fraction of the run's steps, at its end, in which the rate falls."""
     final_fraction: Fraction = 0.1
-    """The last step's rate, over the peak."""
+    """The rate at the end of the run, as a fraction of the peak."""
     betas: tuple[Beta, Beta] = (0.9, 0.95)
     """AdamW's decay rates."""
     weight_decay: NonNegativeFloat = 0.1
-    """Applies to matrices, never to norm scales."""
+    """Applies to matrices, never to norm scales or biases."""
     clip_norm: PositiveFloat = 1.0
     """Largest global gradient norm."""
 

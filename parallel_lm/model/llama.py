@@ -1,5 +1,9 @@
-"""Llama. Suffixes give shapes: B rows, L length, D width, H query heads, G key-value heads,
-K head size, F the MLP's width, V vocabulary."""
+"""Llama, with the four options that make it Llama 3.1, Mistral, Qwen2 or Qwen3.
+
+The options are `rope_scaling`, `head_dim`, `qkv_bias` and `qk_norm`. The suffix of a name gives its
+shape: B rows, L length, D width, H query heads, G key-value heads, K head size, F the MLP's width,
+and V vocabulary.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -29,8 +33,12 @@ def _scale(width: int) -> nnx.Param:
     return nnx.Param(jnp.ones(width), axes=(None,))
 
 
+def _bias(width: int) -> nnx.Param:
+    return nnx.Param(jnp.zeros(width), axes=("heads",))
+
+
 def linear(x_BLD: jax.Array, weight_DF: jax.Array) -> jax.Array:
-    # Flat, or the CPU compiler makes slow transposed copies for the weight's gradient.
+    # Unless the input is flat, the CPU compiler makes slow transposed copies for the gradient.
     y_TF = x_BLD.reshape(-1, x_BLD.shape[-1]) @ weight_DF.astype(x_BLD.dtype)
     return y_TF.reshape(*x_BLD.shape[:-1], -1)
 
@@ -42,9 +50,15 @@ def rms_norm(x_BLD: jax.Array, scale_D: jax.Array, epsilon: float) -> jax.Array:
 
 
 def rotation(positions_BL: jax.Array, config: ModelConfig) -> Rotation:
-    """In float32 whatever the compute type: bfloat16 cannot tell position 4,000 from 4,001."""
+    """The angles are always float32, since bfloat16 cannot tell position 4,000 from 4,001."""
     exponents = jnp.arange(0, config.head_size, 2, dtype=jnp.float32) / config.head_size
-    angles = positions_BL[:, :, None, None].astype(jnp.float32) / config.rope_theta**exponents
+    steps_per_radian = config.rope_theta**exponents
+    if scaling := config.rope_scaling:
+        turns = scaling.original_context / (2 * jnp.pi * steps_per_radian)
+        low, high = scaling.low_freq_factor, scaling.high_freq_factor
+        unscaled = jnp.clip((turns - low) / (high - low), 0, 1)
+        steps_per_radian /= unscaled + (1 - unscaled) / scaling.factor
+    angles = positions_BL[:, :, None, None].astype(jnp.float32) / steps_per_radian
     return jnp.cos(angles), jnp.sin(angles)
 
 
@@ -59,18 +73,25 @@ def rotate(x_BLHK: jax.Array, by: Rotation, scale: float = 1.0) -> jax.Array:
 class Block(nnx.Module):
     def __init__(self, config: ModelConfig, rngs: nnx.Rngs) -> None:
         self.config = config
-        width, kv_width, mlp = config.width, config.groups * config.head_size, config.mlp_width
+        width, mlp = config.width, config.mlp_width
+        q_width, kv_width = config.heads * config.head_size, config.groups * config.head_size
         std = config.init_std
         residual_std = std / (2 * config.layers) ** 0.5
         self.attention_norm = _scale(width)
-        self.query = _matrix(rngs, std, (width, width), "embed", "heads")
+        self.query = _matrix(rngs, std, (width, q_width), "embed", "heads")
         self.key = _matrix(rngs, std, (width, kv_width), "embed", "heads")
         self.value = _matrix(rngs, std, (width, kv_width), "embed", "heads")
-        self.output = _matrix(rngs, residual_std, (width, width), "heads", "embed")
+        self.output = _matrix(rngs, residual_std, (q_width, width), "heads", "embed")
         self.mlp_norm = _scale(width)
         self.gate = _matrix(rngs, std, (width, mlp), "embed", "mlp")
         self.up = _matrix(rngs, std, (width, mlp), "embed", "mlp")
         self.down = _matrix(rngs, residual_std, (mlp, width), "mlp", "embed")
+        # These draw no random numbers, so a seed gives the same matrices with and without them.
+        if config.qkv_bias:
+            self.query_bias = _bias(q_width)
+            self.key_bias, self.value_bias = _bias(kv_width), _bias(kv_width)
+        if config.qk_norm:
+            self.query_norm, self.key_norm = _scale(config.head_size), _scale(config.head_size)
 
     def __call__(
         self, x_BLD: jax.Array, angles: Rotation, attend: Attend, layout: Layout, memory: Any
@@ -82,13 +103,17 @@ class Block(nnx.Module):
         size, epsilon = self.config.head_size, self.config.norm_epsilon
         by_head = (*x_BLD.shape[:2], -1, size)
         normed_BLD = rms_norm(x_BLD, self.attention_norm[...], epsilon)
-        q_BLHK = rotate(
-            project(normed_BLD, self.query, "heads").reshape(by_head), angles, size**-0.5
-        )
-        k_BLGK = rotate(project(normed_BLD, self.key, "heads").reshape(by_head), angles)
-        v_BLGK = project(normed_BLD, self.value, "heads").reshape(by_head)
+        qkv = [project(normed_BLD, w, "heads") for w in (self.query, self.key, self.value)]
+        if self.config.qkv_bias:
+            biases = (self.query_bias, self.key_bias, self.value_bias)
+            qkv = [(x + bias[...]).astype(x.dtype) for x, bias in zip(qkv, biases, strict=True)]
+        q_BLHK, k_BLGK, v_BLGK = (x.reshape(by_head) for x in qkv)
+        if self.config.qk_norm:
+            q_BLHK = rms_norm(q_BLHK, self.query_norm[...], epsilon)
+            k_BLGK = rms_norm(k_BLGK, self.key_norm[...], epsilon)
+        q_BLHK, k_BLGK = rotate(q_BLHK, angles, size**-0.5), rotate(k_BLGK, angles)
         attended_BLHK, memory = attend(q_BLHK, k_BLGK, v_BLGK, memory)
-        x_BLD += project(attended_BLHK.reshape(x_BLD.shape), self.output, None)
+        x_BLD += project(attended_BLHK.reshape(*x_BLD.shape[:2], -1), self.output, None)
 
         normed_BLD = rms_norm(x_BLD, self.mlp_norm[...], epsilon)
         gate_BLF = jax.nn.silu(project(normed_BLD, self.gate, "mlp"))

@@ -34,7 +34,7 @@ def posttrain(
 ) -> None:
     """`out` becomes a run folder. `base` is a run or a Hugging Face model."""
     _require_same_settings(config, RunFolder(out))
-    model = load_model(base, devices=config.devices)
+    model = load_model(base, devices=config.devices, context=config.model.context)
     require_shareable(config.posttrain.rows, "posttrain.rows", model.layout)
     context = min(model.config.context, config.model.context)
     examples = SftExamples(config, model.tokenizer, context)

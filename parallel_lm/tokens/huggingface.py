@@ -1,8 +1,9 @@
-"""A Hugging Face `tokenizer.json`: theirs to read, or ours to export."""
+"""Reads a released model's `tokenizer.json`, and writes our own tokenizer in that format."""
 
 import functools
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import sentencepiece
 import tokenizers
@@ -11,42 +12,96 @@ from tokenizers import decoders, models, processors
 from parallel_lm import languages
 from parallel_lm.errors import UserError
 from parallel_lm.runtime.files import Path, PathLike, fingerprint, write_whole
-from parallel_lm.tokens.tokenizer import SentencePieceTokenizer
+from parallel_lm.runtime.progress import say
+from parallel_lm.tokens.tokenizer import TOKENIZER_FILE, SentencePieceTokenizer
 
 TOKENIZER_JSON, SETTINGS_JSON = "tokenizer.json", "tokenizer_config.json"
+# A released model's other small files. They travel with its tokenizer into stores and run folders,
+# so that an export can give them back without the original.
+COMPANIONS = (
+    "config.json",
+    "generation_config.json",
+    "chat_template.jinja",
+    "additional_chat_templates/*.jinja",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "tokenizer.model",
+    "vocab.json",
+    "merges.txt",
+)
+_COMPANIONS_FOLDER = "for_export"
 
 
 class HuggingFaceTokenizer:
-    def __init__(self, definition: str, settings: str) -> None:
-        """Takes the texts of tokenizer.json and tokenizer_config.json."""
-        self._files = {TOKENIZER_JSON: definition, SETTINGS_JSON: settings}
-        self._backend = tokenizers.Tokenizer.from_str(definition)
-        self._backend.no_truncation()
-        self._backend.no_padding()
-        self._backend.encode_special_tokens = True  # That is, encode them as the text they spell.
-        self.vocab_size: int = self._backend.get_vocab_size()
-        end = json.loads(settings).get("eos_token") or ""
-        eos_id = self._backend.token_to_id(end["content"] if type(end) is dict else end)
-        if eos_id is None:
+    def __init__(
+        self, definition: str, settings: str, companions: Mapping[str, bytes] | None = None
+    ) -> None:
+        """Takes the texts of tokenizer.json and tokenizer_config.json, and other files by name."""
+        self.files = {TOKENIZER_JSON: definition, SETTINGS_JSON: settings}
+        self.companions = dict(companions or {})
+        older_settings = json.loads(self.companions.get("special_tokens_map.json", "{}"))
+        self._settings = older_settings | json.loads(settings)
+        self._backend = backend = tokenizers.Tokenizer.from_str(definition)
+        backend.no_truncation()
+        backend.no_padding()
+        backend.encode_special_tokens = True  # That is, encode them as the text they spell.
+        vocabulary = backend.get_vocab()
+        self.vocab_size: int = max(vocabulary.values()) + 1
+        backend.add_special_tokens([t for t in _special_tokens(self._settings) if t in vocabulary])
+
+        end = _spelling(self._settings.get("eos_token"))
+        if end not in vocabulary:
             raise ValueError(f"{SETTINGS_JSON} needs an eos_token of the vocabulary")
-        self.eos_id: int = eos_id
-        framed = self._backend.encode("a")
+        self.eos_id: int = vocabulary[end]
+        # As in transformers 5, there is a start token if tokenizer.json puts one before a text.
+        framed = backend.encode("a")
         self.bos_id: int | None = framed.ids[0] if framed.special_tokens_mask[:1] == [1] else None
+
+        # The token for an unknown character is the one special token that text may give.
+        model = json.loads(definition)["model"]
+        unknown = model.get("unk_id", vocabulary.get(model.get("unk_token")))
+        added = backend.get_added_tokens_decoder().items()
+        self._special = {id_: t.content for id_, t in added if t.special and id_ != unknown}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A pickled backend forgets `encode_special_tokens`, so a worker builds its own.
+        return type(self), (*self.files.values(), self.companions)
 
     @classmethod
     def load(cls, path: PathLike) -> "HuggingFaceTokenizer":
-        files = (Path(path), Path(path).with_name(SETTINGS_JSON))
+        folder = Path(path).parent
+        files = (Path(path), folder / SETTINGS_JSON)
         for file in files:
             if not file.exists():
                 raise UserError(f"{file}: no such file; transformers' save_pretrained writes it")
+        contents = [file.read_bytes() for file in files]
+        companions = {
+            str(file.relative_to(place)): file.read_bytes()
+            for place in (folder / _COMPANIONS_FOLDER, folder)
+            for pattern in COMPANIONS
+            for file in place.glob(pattern)
+        }
         try:
-            return cls(*(file.read_bytes().decode("utf-8-sig") for file in files))
+            definition, settings = (content.decode("utf-8-sig") for content in contents)
+            tokenizer = cls(definition, settings, companions)
         except Exception as error:  # tokenizers raises plain Exception.
             raise UserError(f"{path}: not a usable tokenizer ({error!s:.200})") from None
+        tokenizer._warn_of_a_disputed_start_token(folder)
+        return tokenizer
+
+    def _warn_of_a_disputed_start_token(self, folder: Path) -> None:
+        stated, added = self._settings.get("add_bos_token"), self.bos_id is not None
+        if stated is not None and stated != added:
+            say(
+                f"warning: {folder}: {SETTINGS_JSON} says add_bos_token={json.dumps(stated)}, but "
+                f"{TOKENIZER_JSON} adds {'a' if added else 'no'} start token. Like transformers 5, "
+                f"this follows {TOKENIZER_JSON}. To follow the setting, load the tokenizer in "
+                f"transformers with add_bos_token={stated} and save it again."
+            )
 
     @classmethod
     def from_ours(cls, ours: SentencePieceTokenizer) -> "HuggingFaceTokenizer":
-        """Gives the same ids for every text."""
+        """The result gives the same ids as `ours` for every text."""
         pieces = sentencepiece.SentencePieceProcessor(model_proto=ours.model)
         ids = range(ours.vocab_size)
         # With real spaces in the pieces, a text's own U+2581 falls back to bytes, as it does here.
@@ -69,22 +124,40 @@ class HuggingFaceTokenizer:
             "bos_token": start,
             "eos_token": names[ours.eos_id],
             "pad_token": names[pieces.pad_id()],
+            "additional_special_tokens": [names[id_] for id_ in special],
             "split_special_tokens": True,
+            # llama.cpp reads the next two, and the pieces' scores from tokenizer.model.
+            "add_prefix_space": False,
+            "add_bos_token": True,
             "clean_up_tokenization_spaces": False,
             "model_input_names": ["input_ids", "attention_mask"],
         }
-        return cls(backend.to_str(), json.dumps(settings, indent=1))
+        return cls(backend.to_str(), json.dumps(settings, indent=1), {TOKENIZER_FILE: ours.model})
 
     def save(self, folder: PathLike) -> None:
-        for name, text in self._files.items():
+        """For a store or a run. The companions go into a subfolder, where another model's
+        tokenizer.model or config.json cannot be taken for the folder's own."""
+        for name, content in self.companions.items():
+            write_whole(Path(folder) / _COMPANIONS_FOLDER / name, content)
+        for name, text in self.files.items():
             write_whole(Path(folder) / name, text)
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self._files[TOKENIZER_JSON], self.eos_id)
+        return fingerprint(self.files[TOKENIZER_JSON], self.eos_id)
 
     def encode(self, text: str) -> list[int]:
-        return self._backend.encode(text, add_special_tokens=False).ids
+        ids = self._backend.encode(text, add_special_tokens=False).ids
+        if self._special.keys().isdisjoint(ids):
+            return ids
+        # Some vocabularies also hold the special tokens as ordinary pieces, which text can match.
+        return [spelt for id_ in ids for spelt in self._spelt_out(id_)]
+
+    def _spelt_out(self, id_: int) -> list[int]:
+        if id_ not in self._special:
+            return [id_]
+        tokenize = self._backend.model.tokenize
+        return [token.id for character in self._special[id_] for token in tokenize(character)]
 
     def decode(self, ids: Sequence[int]) -> str:
         return self._backend.decode([int(id_) for id_ in ids])
@@ -94,3 +167,18 @@ class HuggingFaceTokenizer:
             if token.special and token.content == languages.tag(language):
                 return id_
         raise UserError(f"the tokenizer has no tag for {language}; set translation.prompt=names")
+
+
+def _spelling(token: Any) -> Any:
+    """The settings give a token as its text, or as an object that holds the text."""
+    return token.get("content") if isinstance(token, dict) else token
+
+
+def _special_tokens(settings: dict[str, Any]) -> Iterator[str]:
+    """The tokens that the settings call special, whether or not tokenizer.json does."""
+    tokens = [value for key, value in settings.items() if key.endswith("_token")]
+    tokens += [t for t in settings.get("added_tokens_decoder", {}).values() if t.get("special")]
+    for key in ("additional_special_tokens", "extra_special_tokens"):
+        listed = settings.get(key) or []
+        tokens += listed.values() if isinstance(listed, dict) else listed
+    return (text for text in map(_spelling, tokens) if isinstance(text, str))

@@ -12,14 +12,25 @@ from parallel_lm.model.weights import Weights
 def learning_rate(config: RunConfig) -> optax.Schedule:
     settings = config.train.optimizer
     peak, warmup = settings.learning_rate, min(settings.warmup_steps, config.steps - 1)
-    return optax.warmup_cosine_decay_schedule(
-        peak / (warmup + 1), peak, warmup, config.steps, peak * settings.final_fraction
-    )
+    first, last = peak / (warmup + 1), peak * settings.final_fraction
+    if settings.schedule == "cosine":
+        return optax.warmup_cosine_decay_schedule(first, peak, warmup, config.steps, last)
+    # `linear` is `wsd` with no steps at the peak. A long warm-up shortens the decay.
+    falling = settings.decay_fraction if settings.schedule == "wsd" else 1
+    decay_start = max(warmup, config.steps - round(falling * config.steps))
+    phases = [
+        optax.linear_schedule(first, peak, warmup),
+        optax.constant_schedule(peak),
+        optax.linear_schedule(peak, last, config.steps - decay_start),
+    ]
+    return optax.join_schedules(phases, [warmup, decay_start])
 
 
 def _matrices(weights: Weights) -> Any:
-    # By name: stacked over layers, a norm's scale has two axes too.
-    return jax.tree.map_with_path(lambda path, _: not path[-1].key.endswith("norm"), weights)
+    # This goes by name, because a norm's scale or a bias also has two axes once layers are stacked.
+    return jax.tree.map_with_path(
+        lambda path, _: not path[-1].key.endswith(("norm", "bias")), weights
+    )
 
 
 def _muon_or_adam(weights: Weights) -> Any:

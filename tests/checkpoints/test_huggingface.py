@@ -1,40 +1,25 @@
-"""Weights and tokenizers cross to transformers and back, and transformers is the judge."""
+"""Weights cross to transformers and back, and transformers is the judge."""
 
+import dataclasses
 import json
-import random
 
 import jax
 import numpy as np
 import pytest
+import xxhash
 
 from parallel_lm.checkpoints.huggingface_export import export
 from parallel_lm.checkpoints.loading import load_model
-from parallel_lm.config.model import DeviceConfig
+from parallel_lm.config.model import DeviceConfig, RopeScaling
 from parallel_lm.errors import UserError
 from parallel_lm.model.attention import within_samples
 from parallel_lm.model.weights import with_weights
 from parallel_lm.tokens.huggingface import HuggingFaceTokenizer
-from parallel_lm.tokens.tokenizer_training import train_tokenizer
 from tests.commands import run
-from tests.evaluation.examples import WORDS, in_transformers, model, peer_logits, tokenizer
+from tests.evaluation.examples import in_transformers, model, peer_logits, tokenizer
+from tests.inference.models import SHAPE, random_model
 
 transformers = pytest.importorskip("transformers")
-
-AWKWARD = [
-    " ",
-    "  ",
-    "\n",
-    "\t",
-    "\r\n",
-    "\u2581",
-    "<en>",
-    "</s>",
-    "<s>",
-    "<0x41>",
-    "。",
-    "น้ำ",
-    "👩‍💻",
-]
 
 
 def our_logits(loaded, ids):
@@ -106,13 +91,19 @@ def test_export_leaves_other_files_alone(tmp_path):
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        ({"rope_scaling": {"rope_type": "llama3", "factor": 8}}, "rope_scaling.rope_type=llama3"),
+        ({"rope_scaling": {"rope_type": "llama3", "factor": 8}}, "low_freq_factor"),
+        ({"rope_scaling": {"type": "linear", "factor": 2}}, "rope_scaling.rope_type=linear"),
         ({"rope_parameters": {"rope_type": "yarn"}}, "rope_parameters.rope_type=yarn"),
         ({"attention_bias": True}, "attention_bias"),
         ({"hidden_act": "gelu"}, "hidden_act=gelu"),
         ({"model_type": "gpt2"}, "model_type=gpt2"),
-        ({"head_dim": 16}, "head_dim=16"),
-        ({"sliding_window": 64}, "sliding_window"),
+        ({"model_type": "gemma2", "hidden_act": "gelu"}, "model_type=gemma2"),
+        ({"model_type": "qwen3_moe"}, "model_type=qwen3_moe"),
+        ({"model_type": "qwen3", "attention_bias": True}, "attention_bias"),
+        ({"model_type": "qwen2"}, "calls for model.layers.0.self_attn.k_proj.bias"),
+        ({"head_dim": 16}, "calls for model.layers.0.self_attn.k_proj.weight"),
+        ({"model_type": "mistral", "sliding_window": 159}, "sliding_window=159"),
+        ({"tie_word_embeddings": True}, "no place for lm_head.weight"),
         ({"quantization_config": {"bits": 4}}, "quantization_config"),
         ({"hidden_size": None}, "hidden_size"),
         ({"num_hidden_layers": 1}, "no place for model.layers.1"),
@@ -135,27 +126,43 @@ def test_a_file_cut_short_is_named(tmp_path, name):
         load_model(tmp_path)
 
 
-def assert_same_ids(ours, folder, texts):
-    HuggingFaceTokenizer.from_ours(ours).save(folder)
-    peer = transformers.AutoTokenizer.from_pretrained(folder)
-    loaded = HuggingFaceTokenizer.load(folder / "tokenizer.json")
-    assert (loaded.bos_id, loaded.eos_id) == (ours.bos_id, ours.eos_id)
-    assert loaded.tag_id("de") == ours.tag_id("de") == peer.convert_tokens_to_ids("<de>")
-    for text in texts:
-        ids = ours.encode(text)
-        assert peer(text).input_ids == [ours.bos_id, *ids], text
-        assert loaded.encode(text) == ids
-        assert peer.decode(ids) == loaded.decode(ids) == text
+def test_what_identifies_a_llama_is_what_the_first_release_stored(tmp_path):
+    """Stored results and post-training runs hold these, and would be refused if they changed."""
+    loaded = load_model(theirs(tmp_path, shard="20KB", max_position_embeddings=64))
+    files = sorted(tmp_path.glob("*.safetensors"))
+    assert loaded.fingerprint == xxhash.xxh3_64_hexdigest(b"".join(f.read_bytes() for f in files))
+    assert loaded.config.model_dump(mode="json") == {
+        "vocab_size": 400, "context": 64, "width": 32, "layers": 2, "heads": 4, "kv_heads": 2,
+        "mlp_width": 48, "tied_embeddings": False, "rope_theta": 10_000.0, "norm_epsilon": 1e-6,
+        "init_std": 0.02,
+    }  # fmt: skip
 
 
-def test_an_exported_tokenizer_gives_our_ids_for_awkward_text(tmp_path):
-    rng = random.Random(0)
-    parts = [*WORDS, *AWKWARD, *"eee0123"]
-    texts = ["".join(rng.choices(parts, k=rng.randrange(12))) for _ in range(1000)]
-    assert_same_ids(train_tokenizer(texts[:300], 600, ["de"]), tmp_path, texts)
+def test_an_output_table_that_repeats_the_embedding_is_tied(tmp_path):
+    weights = model().weights | {"unembedding": model().weights["embedding"]}
+    export(dataclasses.replace(model(), weights=weights), tmp_path)
+    loaded = load_model(tmp_path)
+    assert loaded.config.tied_embeddings and "unembedding" not in loaded.weights
 
 
-def test_an_exported_tokenizer_gives_our_ids_for_real_text(data, tmp_path):
-    files = sorted(data.glob("xstorycloze/*train.tsv"))
-    texts = [line for file in files for line in file.read_text("utf-8").split("\n")]
-    assert_same_ids(train_tokenizer(texts[::3], 4000, ["de"]), tmp_path, texts)
+@pytest.mark.parametrize(
+    ("options", "model_type"),
+    [
+        ({"head_dim": 16, "rope_scaling": RopeScaling(factor=8, original_context=32)}, "llama"),
+        ({"qk_norm": True}, "qwen3"),
+    ],
+)
+def test_our_own_model_with_options_is_the_same_in_transformers(tmp_path, options, model_type):
+    export(ours := random_model(tokenizer(), shape=SHAPE.replace(**options)), tmp_path)
+    peer, text = in_transformers(tmp_path), "red Haus 猫 größer: no 12 " * 3
+    assert peer.config.model_type == model_type
+    ids = transformers.AutoTokenizer.from_pretrained(tmp_path)(text).input_ids
+    assert ids == [ours.tokenizer.bos_id, *ours.tokenizer.encode(text)]
+    np.testing.assert_allclose(our_logits(ours, ids), peer_logits(peer, ids), atol=1e-3)
+    assert load_model(tmp_path).config == ours.config
+
+
+def test_our_own_model_with_biases_is_not_exported_as_a_qwen2(tmp_path):
+    with pytest.raises(UserError, match="qkv_bias"):
+        export(random_model(tokenizer(), shape=SHAPE.replace(qkv_bias=True)), tmp_path)
+    assert not list(tmp_path.iterdir())

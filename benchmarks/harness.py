@@ -28,6 +28,8 @@ def as_on_the_hub(task: str, path: str) -> list[dict]:
     with (gzip.open if path.endswith(".gz") else open)(path, "rt", encoding="utf-8") as file:
         text = file.read()
     lines = text.rstrip("\n").split("\n")
+    if task in ("xcopa", "belebele", "global_mmlu", "include"):
+        return list(map(json.loads, lines))
     if task == "xnli":
         labels = ["entailment", "neutral", "contradiction"]
         rows = (line.split("\t") for line in lines)

@@ -1,7 +1,8 @@
 """SmolLM2-135M in float32: our logits against transformers', and each choice's log-likelihood
 against lm-evaluation-harness's. Fails if either is out of tolerance.
 
-    PARALLEL_LM_TEST_DATA=DIR python benchmarks/parity.py PEERS_PYTHON [ITEMS [MOST_SHOTS]]
+    PARALLEL_LM_TEST_DATA=DIR python benchmarks/parity.py \\
+        PEERS_PYTHON [ITEMS [MOST_SHOTS [TASK...]]]
 """
 
 import gzip
@@ -77,6 +78,38 @@ def jobs_on(data: pathlib.Path, scratch: pathlib.Path) -> list[dict]:
     m_arc = [data / f"okapi/m_arc/de_{split}.json.gz" for split in ("validation", "train")]
     mmlu = [data / f"mmlu/{split}/anatomy_{split}.csv" for split in ("test", "dev")]
     swag = [halves(data / f"hellaswag/hellaswag_val_500_{n}.jsonl") for n in ("en", "ru_edited")]
+
+    def as_lines(name: str, rows: list[dict]) -> pathlib.Path:
+        return written(f"{name}.jsonl", list(map(json.dumps, rows)))
+
+    def copa(language: str) -> list[pathlib.Path]:
+        return [data / f"xcopa/{split}.{language}.jsonl.gz" for split in ("test", "val")]
+
+    # These three are not in the public data as published, so its texts are put in their layouts.
+    def exam(split: str, task: str) -> pathlib.Path:
+        rows = json.loads(anatomy(split).read_bytes())
+        for row in rows:
+            row |= {"question": row.pop("instruction"), "sample_id": row.pop("id")}
+            row |= {"subject": "anatomy", "domain": "STEM"}
+            row["answer"] = "ABCD".index(row["answer"]) if task == "include" else row["answer"]
+        return as_lines(f"{task}-{split}", rows)
+
+    def reading(name: str, passages: slice) -> pathlib.Path:
+        rows = [
+            {"flores_passage": passage["text"], "question": item["question"]}
+            | {f"mc_answer{n}": answer["text"] for n, answer in enumerate(item["answers"], 1)}
+            | {"correct_answer_num": str([a["correct"] for a in item["answers"]].index(True) + 1)}
+            for passage in map(json.loads, lines(data / "belebele/deu_Latn.jsonl.gz")[passages])
+            for item in passage["items"]
+        ]
+        return as_lines(name, rows)
+
+    belebele = reading("belebele", slice(1, 50)), reading("belebele-pool", slice(1))
+    global_mmlu, include = (
+        [exam(s, t) for s in ("val", "dev")] for t in ("global_mmlu", "include")
+    )
+    anatomy_de = "global_mmlu/full/de/global_mmlu_full_de_anatomy.yaml"
+    stem_de = "include/default/German/include_base_44_german_stem.yaml"
     cloze = "mmlu/continuation/mmlu_anatomy.yaml"
     names = ("task", "language", "shots", "definition", "data", "shots_from", "wording")
     table = [
@@ -91,6 +124,12 @@ def jobs_on(data: pathlib.Path, scratch: pathlib.Path) -> list[dict]:
         ("xnli", "en", 0, "xnli/xnli_en.yaml", *halves(data / "xnli/dev-en.tsv.gz"), {}),
         ("xstorycloze", "en", 0, "xstorycloze/default_en.yaml", english, english, {}),
         ("xstorycloze", "es", 0, "xstorycloze/default_es.yaml", spanish, spanish, {}),
+        ("xcopa", "it", 2, "xcopa/default_it.yaml", *copa("it"), {}),
+        ("xcopa", "th", 0, "xcopa/default_th.yaml", *copa("th"), {}),
+        ("xcopa", "zh", 0, "xcopa/default_zh.yaml", *copa("zh"), {}),
+        ("belebele", "de", 0, "belebele/belebele_deu_Latn.yaml", *belebele, {}),
+        ("global_mmlu", "de", 1, anatomy_de, *global_mmlu, {}),
+        ("include", "de", 0, stem_de, *include, {}),
     ]
     return [dict(zip(names, row, strict=True)) for row in table]
 
@@ -108,12 +147,13 @@ def compare(model: LoadedModel, job: dict, theirs: list[dict]) -> dict:
     }
 
 
-def main(peers_python: str, items: str = "20", most_shots: str = "25") -> None:
+def main(peers_python: str, items: str = "20", most_shots: str = "25", *tasks: str) -> None:
     folder, data = model_folder(), pathlib.Path(os.environ["PARALLEL_LM_TEST_DATA"])
     with tempfile.TemporaryDirectory() as scratch:
         jobs = [
             job | {"limit": int(items), "shots": min(job["shots"], int(most_shots))}
             for job in jobs_on(data, pathlib.Path(scratch))
+            if job["task"] in tasks or not tasks
         ]
         _, results = run_harness(peers_python, folder, jobs)
         model = load_model(folder)

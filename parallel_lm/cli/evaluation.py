@@ -33,6 +33,12 @@ def evaluate(
     task: Annotated[str | None, _option("NAME", "Score one benchmark, such as hellaswag.")] = None,
     data: Annotated[str | None, _option("FILE", "The task's items.")] = None,
     lang: Annotated[str | None, _option("CODE", "Their language; English if unset.")] = None,
+    references: Annotated[
+        str | None, _option("FILE", "The translations of --data, if they are named otherwise.")
+    ] = None,
+    directions: Annotated[
+        str | None, _option("WAY", "Translate from_english, to_english or, if unset, both.")
+    ] = None,
     columns: Annotated[
         str | None,
         _option("ROLES", "Which fields hold what, as in prompt=q,choices=a+b,label=gold."),
@@ -52,6 +58,7 @@ def evaluate(
     """Score a model on a config's benchmarks, or on one file. A suite resumes by task."""
     flags = {"task": task, "data": data, "languages": lang, "shots": shots}
     flags |= {"shots_from": shots_from, "seed": seed, "limit": limit, "columns": columns}
+    flags |= {"references": references, "directions": directions}
     given = {name: value for name, value in flags.items() if value is not None}
     if suite and (given or samples):
         raise UserError(

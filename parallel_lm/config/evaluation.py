@@ -20,8 +20,15 @@ TaskName = Literal[
     "mmlu",
     "xnli",
     "xstorycloze",
+    "xcopa",
+    "belebele",
+    "global_mmlu",
+    "include",
 ]
+LETTERED_TASKS = ("belebele", "global_mmlu", "include")
+"""Their prompts list the choices, and the letter of each is scored."""
 Group = Literal["monolingual", "cross_lingual", "translation", "bits_per_byte"]
+Directions = Literal["both", "from_english", "to_english"]
 # A name becomes part of a file's name.
 BenchmarkName = Annotated[str, pydantic.Field(pattern=r"^\w[\w+-]{0,63}$")]
 
@@ -36,6 +43,11 @@ class Benchmark(Section):
     data: str
     """The scored split: a file, a glob, `hub:OWNER/NAME/CONFIG:SPLIT` or `tfds:NAME:SPLIT`.
     `{lang}` stands for any code of a language, such as `de`, `deu_Latn` or `de_DE`."""
+    references: str | None = added_later(None)
+    """For translation, a file of references that is named otherwise than its sources, as WMT's
+    are. `data` then holds the sources, and `{lang}` in both is the language besides English."""
+    directions: Annotated[Directions, AnyCase] = added_later("both")
+    """Which ways a translation or cross-lingual benchmark is asked."""
     columns: Columns = added_later(())
     """Which columns or fields of `data` and `shots_from` hold what, such as
     `prompt=question,choices=a+b+c,label=gold`. evaluation.md lists each task's roles."""
@@ -46,8 +58,8 @@ class Benchmark(Section):
     seed: NonNegativeInt | None = None
     """Draws the shots at random; if unset they are the pool's first."""
     metric: Annotated[Literal["acc", "acc_norm"] | None, AnyCase] = None
-    """`acc_norm` divides a choice's log-probability by its length. If unset, `acc` for `xnli` and
-    `xstorycloze`, and `acc_norm` for other questions."""
+    """`acc_norm` divides a choice's log-probability by its length. If unset, it is `acc_norm` for
+    ARC, `hellaswag`, `mmlu` and `multiple_choice`, and `acc` for other questions."""
     languages: Annotated[tuple[Variant, ...], CommaSeparated] = ()
     """The languages that `data` has, English included; if unset, all that the task is published
     in. Those of the run, and English, are scored. A variant such as `zh-Hans` says which files
@@ -67,6 +79,17 @@ class Benchmark(Section):
             raise ValueError(f"task {self.task} cannot be in group {self.group}; remove `group`")
         if self.task == "xnli" and self.group == "cross_lingual":
             raise ValueError("xnli scores whole sentences, so it cannot be cross_lingual")
+        if self.task in LETTERED_TASKS and self.group == "cross_lingual":
+            raise ValueError(f"{self.task} scores letters, so it cannot be cross_lingual")
+        if self.references and self.task != "translation":
+            raise ValueError(f"{self.task} has no references; remove `references`")
+        if self.references and self.directions == "both":
+            raise ValueError(
+                "a file of references serves one direction; "
+                "set `directions` to from_english or to_english"
+            )
+        if self.directions != "both" and self.reported_group in ("monolingual", "bits_per_byte"):
+            raise ValueError(f"{self.task} is asked in one language; remove `directions`")
         if self.metric and self.task in ("translation", "bits_per_byte"):
             raise ValueError(f"{self.task} has a metric of its own; remove `metric`")
         if self.task == "bits_per_byte" and self.shots:

@@ -37,7 +37,8 @@ def check_references(task: BenchmarkTask) -> None:
     if 2 * identify(references, [task.target, task.source]).count(task.source) > len(references):
         say(
             f"warning: {task.label}: the references look {languages.name(task.source)}, "
-            f"not {languages.name(task.target)}; check {task.benchmark.data}"
+            f"not {languages.name(task.target)}; "
+            f"check {task.benchmark.references or task.benchmark.data}"
         )
 
 

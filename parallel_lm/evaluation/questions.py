@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from parallel_lm.checkpoints.loaded import LoadedModel
+from parallel_lm.config.evaluation import LETTERED_TASKS
 from parallel_lm.errors import UserError
 from parallel_lm.evaluation.results import TaskResult
 from parallel_lm.inference.prompts import start_token
@@ -18,6 +19,7 @@ from parallel_lm.runtime.progress import progress
 from parallel_lm.tokens.tokenizer import Tokenizer
 
 _ANCHOR_CHARACTERS, _ANCHOR_TOKENS = 64, 3
+_BY_ACC = ("xnli", "xstorycloze", "xcopa", *LETTERED_TASKS)
 
 Prompts = dict[Item, list[Continuation]]
 
@@ -32,8 +34,7 @@ def score_questions(model: LoadedModel, task: BenchmarkTask) -> TaskResult:
             )
             scores |= {item: np.fromiter(values, float, len(item.choices)) for item in prompts}
             shortened += 0 if is_whole else len(prompts)
-    plain = task.benchmark.task in ("xnli", "xstorycloze")
-    metric = task.benchmark.metric or ("acc" if plain else "acc_norm")
+    metric = task.benchmark.metric or ("acc" if task.benchmark.task in _BY_ACC else "acc_norm")
 
     def is_right(item: Item) -> bool:
         lengths = [max(1, len(choice)) if metric == "acc_norm" else 1 for choice in item.choices]
@@ -66,8 +67,9 @@ def _fitted_prompts(
     shots from the front, and only then the start of its own context."""
     tokenizer = model.tokenizer
     room = model.config.context + 1  # The last token is predicted and never read.
-    for intro, shots in task.shots.items():
-        waiting = [item for item in task.items if item.intro == intro]
+    for topic, shots in task.shots.items():
+        waiting = [item for item in task.items if item.topic == topic]
+        intro = waiting[0].intro if waiting else ""
         for dropped in range(len(shots) + 1):
             head = intro + "".join(f"{shot.solved}\n\n" for shot in shots[dropped:])
             if not waiting or len(tokenizer.encode(head)) > room:

@@ -9,14 +9,20 @@ from parallel_lm.config.evaluation import LANGUAGE_FIELD, Benchmark
 from parallel_lm.errors import UserError
 from parallel_lm.languages import ENGLISH, choose, normalize
 from parallel_lm.readers.benchmarks.items import Item, read_items
-from parallel_lm.readers.benchmarks.question_prompts import XNLI_WORDS
+from parallel_lm.readers.benchmarks.question_prompts import XCOPA_WORDS, XNLI_WORDS
 from parallel_lm.runtime.files import fingerprint
 
 LARGEST_POOL = 20_000
 _PUBLISHED_IN = {
     "xnli": tuple(XNLI_WORDS),
     "xstorycloze": ("en", "ar", "es", "eu", "hi", "id", "my", "ru", "sw", "te", "zh"),
-}
+    "xcopa": tuple(code for code in XCOPA_WORDS if code != ENGLISH),
+    "include": (
+        "ar", "az", "be", "bg", "bn", "de", "el", "es", "et", "eu", "fa", "fi", "fr", "he", "hi",
+        "hr", "hu", "hy", "id", "it", "ja", "ka", "kk", "ko", "lt", "mk", "ml", "ms", "ne", "nl",
+        "pl", "pt", "ru", "sq", "sr", "ta", "te", "tl", "tr", "uk", "ur", "uz", "vi", "zh",
+    ),
+}  # fmt: skip
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +35,7 @@ class BenchmarkTask:
     """The language of the choices, or of the translations."""
     items: list[Item]
     shots: dict[str, list[Item]]
-    """By the items' intro."""
+    """By the items' topic."""
     left_out: int
     """Items that are not scored because they are shots, or because only one language has them."""
 
@@ -65,16 +71,32 @@ def read_split(
     return read_items(benchmark.task, location, variant, most, benchmark.columns)
 
 
+def scored_splits(benchmark: Benchmark, languages: Sequence[str]) -> list[tuple[str, str]]:
+    """The location and the language of each file that is scored."""
+    sides = (_sides(benchmark, *direction) for direction in _directions(benchmark, languages))
+    return list(dict.fromkeys(side for both in sides for side in both))
+
+
+def _sides(benchmark: Benchmark, source: str, target: str) -> list[tuple[str, str]]:
+    """The location and language of a direction's contexts, and then of its answers."""
+    if not benchmark.references:
+        return [(benchmark.data, source), (benchmark.data, target)]
+    other = target if source == ENGLISH else source
+    return [
+        (benchmark.data.replace(LANGUAGE_FIELD, other), source),
+        (benchmark.references.replace(LANGUAGE_FIELD, other), target),
+    ]
+
+
 def scored_texts(config: PrepareConfig) -> Iterator[str]:
     """The texts of every scored split, whatever its `limit`, for keeping them out of training."""
     splits = {
-        (benchmark.task, benchmark.data, benchmark.columns, language): benchmark
+        (benchmark.task, benchmark.columns, location, language): benchmark
         for benchmark in config.evaluation.benchmarks.values()
-        for direction in _directions(benchmark, (ENGLISH, *config.languages))
-        for language in direction
+        for location, language in scored_splits(benchmark, (ENGLISH, *config.languages))
     }
-    for (*_, language), benchmark in splits.items():
-        for item in read_split(benchmark, benchmark.data, language):
+    for (*_, location, language), benchmark in splits.items():
+        for item in read_split(benchmark, location, language):
             yield from item.passages
 
 
@@ -102,12 +124,23 @@ def benchmark_tasks(
             return items
         return _joined(items, _distinct(read(location, target, most)), benchmark)
 
+    foreign = benchmark.references if benchmark.directions == "from_english" else benchmark.data
+    if benchmark.references and directions[1:] and LANGUAGE_FIELD not in str(foreign):
+        raise UserError(
+            f"{name}: its files hold one language pair, and the run has {len(directions)}; "
+            f"put {LANGUAGE_FIELD} in their names, or set the benchmark's `languages`"
+        )
     for source, target in directions:
-        items = pool = items_at(benchmark.data, source, target, None)
+        contexts, answers = _sides(benchmark, source, target)
+        if benchmark.references:
+            sources, references = (_distinct(read(*side, None)) for side in (contexts, answers))
+            items = pool = _joined(sources, references, benchmark)
+        else:
+            items = pool = items_at(benchmark.data, source, target, None)
         if benchmark.shots and benchmark.shots_from:
             pool = items_at(benchmark.shots_from, source, target, LARGEST_POOL)
         scored, shots = _with_shots(items, pool, benchmark)
-        left_out = len(read(benchmark.data, source, None)) - len(scored)
+        left_out = len(read(*contexts, None)) - len(scored)
         yield BenchmarkTask(
             name, benchmark, source, target, scored[: benchmark.limit], shots, left_out
         )
@@ -118,7 +151,9 @@ def _directions(benchmark: Benchmark, languages: Sequence[str]) -> list[tuple[st
     if benchmark.reported_group not in ("translation", "cross_lingual"):
         return [(code, code) for code in codes]
     others = [code for code in codes if code != ENGLISH]
-    return [pair for code in others for pair in ((ENGLISH, code), (code, ENGLISH))]
+    pairs = [pair for code in others for pair in ((ENGLISH, code), (code, ENGLISH))]
+    choices = {"both": pairs, "from_english": pairs[::2], "to_english": pairs[1::2]}
+    return choices[benchmark.directions]
 
 
 def _passages(items: list[Item]) -> list[tuple[str, ...]]:
@@ -161,24 +196,24 @@ def _with_shots(
     items: list[Item], pool: list[Item], benchmark: Benchmark
 ) -> tuple[list[Item], dict[str, list[Item]]]:
     """A shot is never scored: where the pool has too few other items, shots are held out."""
-    shots: dict[str, dict[str, Item]] = {item.intro: {} for item in items}
+    shots: dict[str, dict[str, Item]] = {item.topic: {} for item in items}
     if not benchmark.shots:
-        return items, {intro: [] for intro in shots}
+        return items, {topic: [] for topic in shots}
     if benchmark.seed is not None:  # By id, so that every language draws the same items.
         pool = sorted(pool, key=lambda item: fingerprint(benchmark.seed, item.id))
     scored = set(map(_content, items))
     for item in sorted(pool, key=lambda item: _content(item) in scored):
-        if item.intro in shots and len(shots[item.intro]) < benchmark.shots:
-            shots[item.intro].setdefault(_content(item), item)
+        if item.topic in shots and len(shots[item.topic]) < benchmark.shots:
+            shots[item.topic].setdefault(_content(item), item)
     origin = benchmark.shots_from or benchmark.data
-    for intro, chosen in shots.items():
+    for topic, chosen in shots.items():
         # Translations of MMLU lack a few of their subjects' five shots.
-        if len(chosen) < (1 if intro else benchmark.shots):
-            found = f"no shots to follow {intro.strip()!r}" if intro else f"{len(chosen)} items"
+        if len(chosen) < (1 if topic else benchmark.shots):
+            found = f"no shots to follow {topic!r}" if topic else f"{len(chosen)} items"
             raise UserError(f"{origin}: has {found}; name a larger pool, or ask for fewer shots")
-    if not (left := [item for item in items if _content(item) not in shots[item.intro]]):
+    if not (left := [item for item in items if _content(item) not in shots[item.topic]]):
         raise UserError(f"{origin}: the shots leave nothing to score; name another pool for them")
-    return left, {intro: list(chosen.values()) for intro, chosen in shots.items()}
+    return left, {topic: list(chosen.values()) for topic, chosen in shots.items()}
 
 
 def _content(item: Item) -> str:

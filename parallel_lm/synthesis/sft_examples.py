@@ -17,7 +17,7 @@ from parallel_lm.mixtures.order import shuffled
 from parallel_lm.mixtures.tasks import MixtureTask
 from parallel_lm.mixtures.weights import group_weights
 from parallel_lm.readers.conversations import ASSISTANT, Turn, read_conversations
-from parallel_lm.readers.suite import benchmark_tasks, covered, read_split
+from parallel_lm.readers.suite import benchmark_tasks, covered, read_split, scored_splits
 from parallel_lm.runtime.files import derive_seed
 from parallel_lm.synthesis.checks import letters
 from parallel_lm.tokens.store import Store
@@ -141,8 +141,8 @@ def _scored_pairs(config: TranslatorConfig, language: str) -> list[set[str]]:
     return [
         {
             letters(item.context)
-            for code in (ENGLISH, language)
-            for item in read_split(benchmark, benchmark.data, code)
+            for location, code in scored_splits(benchmark, (ENGLISH, language))
+            for item in read_split(benchmark, location, code)
         }
         - {""}
         for benchmark in _translation_benchmarks(config, language)

@@ -1,61 +1,34 @@
-"""Each task's records, in every layout it comes in, as items worded as the harness words them."""
+"""Reads a benchmark's items in one language, and gives each its id and place."""
 
 import collections
 import dataclasses
 import itertools
-import pathlib
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from parallel_lm import languages
 from parallel_lm.config.columns import roles_and_places
+from parallel_lm.config.evaluation import LETTERED_TASKS
 from parallel_lm.errors import UserError
-from parallel_lm.readers.benchmarks.locations import records_at
-from parallel_lm.readers.benchmarks.question_prompts import (
-    XNLI_WORDS,
-    cue_language,
-    has_prompt_words,
-    prompt_words,
+from parallel_lm.readers.benchmarks.layouts import (
+    BELEBELE_ID,
+    LETTERS,
+    TASKS,
+    Item,
+    belebele_as_cloze,
+    spelling_of,
 )
-from parallel_lm.readers.benchmarks.records import FROM_ONE, Fields, MissingField, Record
-from parallel_lm.readers.lines import plain_name
-from parallel_lm.readers.names import possible_language
-from parallel_lm.runtime.files import is_remote
+from parallel_lm.readers.benchmarks.locations import records_at
+from parallel_lm.readers.benchmarks.records import FROM_ONE, MissingField
 
-_LETTERS = "ABCDEFGHIJ"
-_ID_FIELDS = ("id", "story_id", "InputStoryid")
-# As in test-00000-of-00001 and 0000, which say nothing of what a file or folder is about.
-_SPLIT_NAME = re.compile(r"(test|dev|val|valid|validation|train|data)?[-_]?[\d]*(-of-\d+.*)?")
-_XNLI_LABELS = ("ENTAILMENT", "NEUTRAL", "CONTRADICTION")
+__all__ = ["Item", "read_items"]
 
-
-@dataclasses.dataclass(frozen=True)
-class Item:
-    """A question. A plain text is its own context and only choice, so that joining two languages
-    gives a translation just as it gives a cross-lingual question."""
-
-    context: str
-    choices: tuple[str, ...]
-    gold: int
-    passages: tuple[str, ...]
-    """Its texts without cue words, as a corpus might hold them."""
-    id: str = ""
-    intro: str = ""
-    """Comes before the shots, which are items with the same intro."""
-    place: str = ""
-    has_own_id: bool = False
-    """If not, its id is its place in the file."""
-
-    @property
-    def solved(self) -> str:
-        return f"{self.context} {self.choices[self.gold]}"
+_ID_FIELDS = ("id", "story_id", "InputStoryid", "sample_id")
+_OPTIONAL = ("id", "subject", "language", FROM_ONE)
 
 
 def read_items(
     task: str, location: str, language: str, most: int | None = None, columns: Sequence[str] = ()
 ) -> list[Item]:
-    parse, known = _TASKS[task]
+    parse, known = TASKS[task]
     roles = {role.lower() for role, _ in roles_and_places(columns)}
     if (unknown := sorted(roles - known.roles.keys())) and not known.are_texts:
         raise UserError(
@@ -66,13 +39,19 @@ def read_items(
         records = (record.with_roles(columns, known) for record in records)
     if task == "xnli":  # The published file holds every language.
         records = (
-            r for r in records if not r.has("language") or _find(language, [r.get("language")])
+            r
+            for r in records
+            if not r.has("language") or spelling_of(language, [r.get("language")])
         )
     items = []
     numbers: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
     for record in itertools.islice(records, most):
         if record.has("flores_passage") and task == "multiple_choice" and not columns:
-            record = _belebele(record, language)
+            record = belebele_as_cloze(record, language)
+        elif task == "belebele" and record.has("link") and not record.has("id"):
+            record = record.with_roles([BELEBELE_ID], known)
+        elif task == "xcopa" and record.has("idx") and not record.has("id"):
+            record = record.with_fields(id=record.get("idx"))
         try:
             item = parse(record, language)
         except MissingField as error:
@@ -80,10 +59,10 @@ def read_items(
             raise UserError(
                 f"{error}; check the task, or name the fields with --columns {example}"
             ) from None
-        number = next(numbers[item.intro])
+        number = next(numbers[item.topic])
         has_id = any(map(record.has, _ID_FIELDS))
         own = record.text(*_ID_FIELDS) if has_id else str(number)
-        if task in ("arc_easy", "arc_challenge", "hellaswag", "mmlu"):
+        if task in ("arc_easy", "arc_challenge", "hellaswag", "mmlu", "global_mmlu"):
             own = own.rpartition("/")[2]  # Okapi's ids put the set and the split in front.
         if item.choices != ("",):
             items.append(
@@ -91,212 +70,10 @@ def read_items(
             )
     if not items:
         raise UserError(f"{location}: has no items in {language}; check the file")
-    if all("".join(item.choices) == _LETTERS[: len(item.choices)] for item in items):
+    are_letters = all("".join(item.choices) == LETTERS[: len(item.choices)] for item in items)
+    if are_letters and task not in LETTERED_TASKS:
         raise UserError(
             f"{items[0].place}: the choices are letters, and answers' texts are what is scored; "
             "use a cloze version, such as MuBench's `lighteval` configs"
         )
     return items
-
-
-def _find(language: str, spellings: Iterable[Any]) -> str | None:
-    """The one of these spellings that names the language."""
-    codes = {code: s for s in spellings if (code := possible_language(str(s)))}
-    return codes.get(languages.choose(language, codes) or "")
-
-
-def _options(
-    record: Record, texts: Sequence[Any], answer: Any, labels: Sequence[Any] | None = None
-) -> tuple[tuple[str, ...], int]:
-    """The choices, less absent ones at the end, and the place of `answer` among their labels."""
-    choices = ["" if text is None else record.as_text(text, "choices") for text in texts]
-    while choices and not choices[-1].strip():
-        choices.pop()
-    if len(choices) < 2 or not all(map(str.strip, choices)):
-        raise record.error("needs two or more choices, none of them empty; mend or remove the item")
-    names = [_label(label) for label in labels or range(len(choices))][: len(choices)]
-    if names.count(_label(answer)) != 1:
-        raise record.error(
-            f"the answer {answer!r:.20} must be just one of {', '.join(names):.60}; "
-            "mend the item, or use a split that has answers"
-            + f"; if answers count from 1, name their field with --columns {FROM_ONE}=FIELD"
-            * (labels is None and _label(answer) == str(len(choices)))
-        )
-    return tuple(choices), names.index(_label(answer))
-
-
-def _listed_options(record: Record, answer: Any) -> tuple[tuple[str, ...], int]:
-    """For a list of choices, and an answer that is a letter or a number from 0."""
-    labels = _LETTERS if _label(answer).isalpha() else None
-    return _options(record, record.sequence("choices"), answer, labels)
-
-
-def _label(value: Any) -> str:
-    return str(value).strip().upper().removesuffix(".0")
-
-
-def _without_markup(text: str) -> str:
-    """WikiHow's `[title]` and `[step]`."""
-    return re.sub(r"\[[^\]\n]{0,999}\]", "", text.strip().replace(" [title]", ". ")).replace(
-        "  ", " "
-    )
-
-
-def _lettered(record: Record) -> tuple[tuple[str, ...], int]:
-    names = [(f"option_{letter}", letter) for letter in "abcde"]
-    texts = [record.get(*name) if any(map(record.has, name)) else None for name in names]
-    return _options(record, texts, record.get("answer"), _LETTERS)
-
-
-def _asked(question: str, options: tuple[tuple[str, ...], int], language: str) -> Item:
-    words = prompt_words(language)
-    return Item(f"{words.question}: {question}\n{words.answer}:", *options, (question,))
-
-
-def _arc(record: Record, language: str) -> Item:
-    if record.has("instruction"):  # Okapi, which the harness cleans as it does HellaSwag.
-        written, gold = _lettered(record)
-        cleaned = tuple(map(_without_markup, written))
-        return _asked(_without_markup(record.text("instruction")), (cleaned, gold), language)
-    choices = record.get("choices") if record.has("choices") else None
-    if isinstance(choices, list) and not any(isinstance(choice, dict) for choice in choices):
-        options = _listed_options(record, record.get("answerKey"))
-        return _asked(record.text("question"), options, language)
-    is_nested = isinstance(record.get("question"), dict)  # AI2's own layout.
-    question = Record(record.place, record.get("question")) if is_nested else record
-    if isinstance(question.get("choices"), dict):
-        columns = Record(record.place, question.get("choices"))
-        texts, labels = columns.sequence("text"), columns.sequence("label")
-        if len(texts) != len(labels):
-            raise record.error(f"{len(texts)} choices but {len(labels)} labels; give each a label")
-    else:
-        rows = [Record(record.place, row) for row in question.sequence("choices")]
-        texts = [row.get("text") if row.has("text") else None for row in rows]
-        labels = [row.get("label") if row.has("label") else None for row in rows]
-    key = _label(record.get("answerKey"))
-    if key.isalpha() and list(map(_label, labels)) == list("12345"[: len(labels)]):
-        labels = list(_LETTERS)  # Some copies letter every key, and leave the labels numbered.
-    options = _options(record, texts, key, labels)
-    return _asked(question.text("question", "stem"), options, language)
-
-
-def _mmlu(record: Record, language: str) -> Item:
-    if record.has("choices"):
-        options = _listed_options(record, record.get("answer"))
-    else:
-        options = _lettered(record)
-    if record.has("subject"):
-        subject = record.text("subject")
-    elif record.has("id") and "/" in record.text("id"):
-        subject = record.text("id").partition("/")[0]
-    else:
-        subject = _subject_in(record.file)
-    item = _asked(record.text("question", "instruction").strip(), options, language)
-    intro = prompt_words(language).subject.format(subject.replace("_", " "))
-    return dataclasses.replace(item, id=f"{subject}/", intro=f"{intro}\n\n")
-
-
-def _subject_in(path: str) -> str:
-    """The name of the file, or else of the nearest folder that is more than a split's name."""
-    name = re.sub(r"([_-](test|dev|val)\b(-\d+-of-.*)?)?\..*", "", plain_name(path).lower())
-    whole = path if is_remote(path) else str(pathlib.Path(path).absolute())
-    folders = (folder.lower() for folder in reversed(whole.split("/")[:-1]) if folder != "..")
-    return next((n for n in (name, *folders) if not _SPLIT_NAME.fullmatch(n)), name)
-
-
-def _hellaswag(record: Record, language: str) -> Item:
-    if record.has("ctx_a"):
-        second = record.as_text(record.get("ctx_b"), "ctx_b") if record.has("ctx_b") else ""
-        context = f"{record.text('ctx_a')} {second.capitalize()}"
-    else:
-        context = record.text("context", "ctx")
-    endings, gold = _options(record, record.sequence("endings"), record.get("label"))
-    prompt = _without_markup(f"{record.text('activity_label')}: {context}")
-    return Item(prompt, tuple(map(_without_markup, endings)), gold, (_without_markup(context),))
-
-
-def _xnli(record: Record, language: str) -> Item:
-    def side(*names: str) -> str:
-        if not isinstance(texts := record.get(*names), dict):
-            return record.text(*names)
-        if "translation" in texts:
-            texts = dict(zip(texts.get("language", ()), texts["translation"], strict=False))
-        return Record(record.place, texts).text(_find(language, texts) or language)
-
-    if cue_language(language) not in XNLI_WORDS:
-        raise UserError(f"xnli has no cue words for {language}, only for {' '.join(XNLI_WORDS)}")
-    premise, hypothesis = side("premise", "sentence1"), side("hypothesis", "sentence2")
-    right, *verdicts = XNLI_WORDS[cue_language(language)]
-    texts = [f"{premise}, {right}? {verdict}, {hypothesis}" for verdict in verdicts]
-    answer = _label(record.get("label", "gold_label")).replace("CONTRADICTORY", "CONTRADICTION")
-    options = _options(record, texts, answer, None if answer.isdigit() else _XNLI_LABELS)
-    return Item("", *options, (premise, hypothesis))
-
-
-def _story(record: Record, language: str) -> Item:
-    if record.has("context"):
-        sentences, endings = [record.text("context")], record.sequence("endings")
-    else:
-        sentences = [record.text(f"input_sentence_{n}") for n in (1, 2, 3, 4)]
-        endings = [record.get(f"sentence_quiz{n}", f"RandomFifthSentenceQuiz{n}") for n in (1, 2)]
-    options = _options(record, endings, record.get("answer_right_ending", "label"), (1, 2))
-    return Item(" ".join(sentences), *options, tuple(sentences))
-
-
-def _multiple_choice(record: Record, language: str) -> Item:
-    prompt = record.text("prompt")
-    return Item(prompt, *_listed_options(record, record.get("label")), (prompt,))
-
-
-def _belebele(record: Record, language: str) -> Record:
-    """Its languages have their items in different orders, and a link and a number identify one."""
-    passage, question = record.text("flores_passage"), record.text("question")
-    prompt = _asked(question, ((), 0), language).context if has_prompt_words(language) else question
-    choices = "+".join(f"mc_answer{number}" for number in (1, 2, 3, 4))
-    columns = [f"choices={choices}", f"{FROM_ONE}=correct_answer_num"]
-    columns += ["id=link+question_number"] * record.has("link")
-    record = record.with_roles(columns, _TASKS["multiple_choice"][1])
-    return record.with_fields(prompt=f"{passage}\n{prompt}")
-
-
-def _passage(record: Record, language: str) -> Item:
-    text = record.as_text(record.get("text", "sentence"), "text")
-    return Item(text, (text if text.strip() else "",), 0, (text,))
-
-
-def _roles(*names: str, label: str = "") -> dict[str, str]:
-    """`label` is the field that holds the answer, as a letter or as a number from 0."""
-    return {name: name for name in ("id", *names)} | dict.fromkeys(
-        ["label", FROM_ONE] * bool(label), label
-    )
-
-
-_OPTIONAL = ("id", "subject", "language", FROM_ONE)
-_ARC = Fields(_roles("question", "choices", label="answerKey"))
-_TEXTS = Fields(_roles("text"), ("text",))
-_TASKS: dict[str, tuple[Callable[[Record, str], Item], Fields]] = {
-    "arc_easy": (_arc, _ARC),
-    "arc_challenge": (_arc, _ARC),
-    "hellaswag": (
-        _hellaswag,
-        Fields(_roles("activity_label", "context", "endings", label="label")),
-    ),
-    "mmlu": (
-        _mmlu,
-        Fields(
-            _roles("subject", "question", "choices", label="answer"),
-            ("question", "A", "B", "C", "D", "answer"),
-        ),
-    ),
-    "xnli": (
-        _xnli,
-        Fields(
-            _roles("language", "premise", "hypothesis", label="label"),
-            ("premise", "hypothesis", "label"),
-        ),
-    ),
-    "xstorycloze": (_story, Fields(_roles("context", "endings", "answer_right_ending"))),
-    "multiple_choice": (_multiple_choice, Fields(_roles("prompt", "choices", label="label"))),
-    "translation": (_passage, _TEXTS),
-    "bits_per_byte": (_passage, _TEXTS),
-}

@@ -27,6 +27,7 @@ _OTHER_SPELLINGS = {
     "sw": ["swh_Latn"], "tl": ["fil_Latn", "fil"], "uz": ["uzn_Latn"], "yi": ["ydd_Hebr"],
     "zh": ["cmn_Hans", "zho_Hant", "cmn_Hant"],
 }  # fmt: skip
+_OTHER_NAMES = {"bn": "Bengali", "mk": "North Macedonian", "tl": "Tagalog"}
 
 
 def records_at(
@@ -76,7 +77,9 @@ def _usual_spellings(language: str) -> dict[str, str]:
     flores = [languages.flores_code(language), *_OTHER_SPELLINGS.get(bare, [])]
     spellings = [language, language.replace("-", "_"), *flores, bare, *(s[:3] for s in flores)]
     codes = {spelling: languages.parse(spelling) for spelling in spellings}
-    return {s: code if languages.base(code) == bare else bare for s, code in codes.items()}
+    codes = {s: code if languages.base(code) == bare else bare for s, code in codes.items()}
+    # INCLUDE names its languages in English.
+    return codes | {_OTHER_NAMES.get(bare, languages.name(bare)): bare}
 
 
 def _spellings_at(location: str, language: str) -> dict[str, str]:

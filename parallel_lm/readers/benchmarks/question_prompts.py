@@ -50,6 +50,22 @@ XNLI_WORDS = {
     "zh": ("正确", "是的", "所以", "不是的"),
 }
 
+# "because" and "therefore", again in lm-evaluation-harness's words. English is for COPA itself.
+XCOPA_WORDS = {
+    "en": ("because", "therefore"),
+    "et": ("sest", "seetõttu"),
+    "ht": ("poukisa", "donk sa"),
+    "id": ("karena", "maka"),
+    "it": ("perché", "quindi"),
+    "qu": ("imataq", "chaymi"),
+    "sw": ("kwa sababu", "kwa hiyo"),
+    "ta": ("காரணமாக", "எனவே"),
+    "th": ("เพราะ", "ดังนั้น"),
+    "tr": ("çünkü", "bu yüzden"),
+    "vi": ("bởi vì", "vì vậy"),
+    "zh": ("因为", "所以"),
+}
+
 
 def cue_language(language: str) -> str:
     """Regions share their language's words, but a script needs words of its own."""

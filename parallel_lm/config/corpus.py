@@ -22,9 +22,10 @@ from parallel_lm.errors import UserError
 
 ROLES = (
     "text", "language", "source", "target", "source_language", "target_language", "language_pair",
-    "score", SKIP,
+    "score", "document", SKIP,
 )  # fmt: skip
 """What a column, field or file may hold, besides the text of one language."""
+_BESIDE_TEXTS = {"score", "document"}
 _FORMS = [
     {"text"},
     {"text", "language"},
@@ -89,7 +90,9 @@ class Source(Section):
         entries = tuple(map(_column, entries))
         roles = set(cls._each_once(tuple(role for role, _ in roles_and_places(entries))))
         forms = [roles.difference(ROLES)] if roles.difference(ROLES) else _FORMS
-        if entries and roles - {"score"} not in forms:
+        if "document" in roles and ("text" in roles or len(roles - _BESIDE_TEXTS) == 1):
+            raise ValueError("`document` joins pairs; name the columns of both their sides")
+        if entries and roles != {"document"} and roles - _BESIDE_TEXTS not in forms:
             raise ValueError(
                 "name the columns of some languages, or `text`, or `source` and `target`; "
                 "`language` goes with `text`, and `source_language` with `target_language`"

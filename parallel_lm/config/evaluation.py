@@ -7,6 +7,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from parallel_lm.config.base import AnyCase, CommaSeparated, Section, Variant, added_later
 from parallel_lm.config.columns import Columns
+from parallel_lm.config.directions import Directions
 
 LANGUAGE_FIELD = "{lang}"
 
@@ -28,7 +29,8 @@ TaskName = Literal[
 LETTERED_TASKS = ("belebele", "global_mmlu", "include")
 """Their prompts list the choices, and the letter of each is scored."""
 Group = Literal["monolingual", "cross_lingual", "translation", "bits_per_byte"]
-Directions = Literal["both", "from_english", "to_english"]
+DIRECTED = ("translation", "cross_lingual")
+"""The groups whose items have two languages."""
 # A name becomes part of a file's name.
 BenchmarkName = Annotated[str, pydantic.Field(pattern=r"^\w[\w+-]{0,63}$")]
 
@@ -46,8 +48,6 @@ class Benchmark(Section):
     references: str | None = added_later(None)
     """For translation, a file of references that is named otherwise than its sources, as WMT's
     are. `data` then holds the sources, and `{lang}` in both is the language besides English."""
-    directions: Annotated[Directions, AnyCase] = added_later("both")
-    """Which ways a translation or cross-lingual benchmark is asked."""
     columns: Columns = added_later(())
     """Which columns or fields of `data` and `shots_from` hold what, such as
     `prompt=question,choices=a+b+c,label=gold`. evaluation.md lists each task's roles."""
@@ -64,6 +64,9 @@ class Benchmark(Section):
     """The languages that `data` has, English included; if unset, all that the task is published
     in. Those of the run, and English, are scored. A variant such as `zh-Hans` says which files
     to read for a run's `zh`."""
+    directions: Directions = added_later("both")
+    """For translation and `cross_lingual`, written like `mixture.pairs.directions`. They need not
+    be ones that were trained."""
     limit: PositiveInt | None = None
     """Score only this many items of each language, from the start."""
 
@@ -83,12 +86,13 @@ class Benchmark(Section):
             raise ValueError(f"{self.task} scores letters, so it cannot be cross_lingual")
         if self.references and self.task != "translation":
             raise ValueError(f"{self.task} has no references; remove `references`")
-        if self.references and self.directions == "both":
+        is_one_way = self.directions in ("from_english", "to_english") or len(self.directions) == 1
+        if self.references and not is_one_way:
             raise ValueError(
                 "a file of references serves one direction; "
-                "set `directions` to from_english or to_english"
+                "set `directions` to from_english, to_english or one such as de:fr"
             )
-        if self.directions != "both" and self.reported_group in ("monolingual", "bits_per_byte"):
+        if self.directions != "both" and self.reported_group not in DIRECTED:
             raise ValueError(f"{self.task} is asked in one language; remove `directions`")
         if self.metric and self.task in ("translation", "bits_per_byte"):
             raise ValueError(f"{self.task} has a metric of its own; remove `metric`")

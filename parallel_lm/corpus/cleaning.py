@@ -17,8 +17,8 @@ from parallel_lm.corpus.filters import FILTERS, FOR_PAIRS, Batch
 from parallel_lm.corpus.identify import identifier
 from parallel_lm.corpus.letters import Texts
 from parallel_lm.corpus.overlap import load_index
+from parallel_lm.corpus.passages import RECORD_OVERHEAD, Passage
 from parallel_lm.corpus.ratios import UsualRatio
-from parallel_lm.corpus.reading import RECORD_OVERHEAD
 from parallel_lm.corpus.shuffle import Run, read_table, write_run
 from parallel_lm.corpus.statistics import MENDED, CleaningStatistics
 from parallel_lm.errors import UserError
@@ -50,6 +50,24 @@ class Stream(typing.NamedTuple):
     def label(self) -> str:
         return f"en-{self.language}" if self.kind in ("pairs", "synthetic") else self.language
 
+    def count(
+        self, statistics: CleaningStatistics, outcome: str, source: str, english: str, text: str
+    ) -> None:
+        """Counts one row of `RECORDS`. A passage counts once for each of its pairs."""
+        if self.kind != "records":
+            statistics.add(source, self.label, outcome, english, text)
+            return
+        passage = Passage.parse(text)
+        for row, first, second in passage.pairs():
+            sides = passage.texts[first][row], passage.texts[second][row]
+            statistics.add(source, f"{first}-{second}", outcome, *sides)
+
+
+# In these two streams, a row's `text` is a `Passage`.
+PASSAGES = Stream("all", "records")
+BESIDE_ENGLISH_PAIRS = Stream("others", "records")
+"""The other languages of records whose English pairs are in streams of their own."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Rules:
@@ -63,7 +81,8 @@ class Rules:
 
     @property
     def streams(self) -> list[Stream]:
-        return [Stream(code, kind) for code in (ENGLISH, *self.languages) for kind in KINDS]
+        single = [Stream(code, kind) for code in (ENGLISH, *self.languages) for kind in KINDS]
+        return [*single, PASSAGES, BESIDE_ENGLISH_PAIRS]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,6 +126,16 @@ class Clean:
                 english = sides[0].letters if sides[1:] else None
                 salt = 0 if self.origin == "real" else derive_seed(stream)
                 claims.append(duplicates.claims(keys, kept, sides[-1].letters, english, salt))
+        return self._result(stem, records, claims, sizes, statistics)
+
+    def _result(
+        self,
+        stem: str,
+        records: list[pa.Table],
+        claims: list[pa.Table],
+        sizes: collections.Counter[int],
+        statistics: CleaningStatistics,
+    ) -> dict[str, Any]:
         claimed = duplicates.distinct(pa.concat_tables(claims))
         table = self._without_repeats(pa.concat_tables(records), statistics)
         return {
@@ -191,8 +220,8 @@ class Clean:
         is_first = np.zeros(len(keys), bool)
         is_first[np.unique(keys, return_index=True)[1]] = True
         for row in table.filter(~is_first).to_pylist():
-            label = streams[row["key"] >> HASH_BITS].label
-            statistics.add(self.source, label, "duplicate", row["english"], row["text"])
+            stream = streams[row["key"] >> HASH_BITS]
+            stream.count(statistics, "duplicate", self.source, row["english"], row["text"])
         return table.filter(is_first)
 
 

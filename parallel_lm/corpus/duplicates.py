@@ -37,6 +37,19 @@ def claims(
             text.hashes[kept],
         ]
         records = [keys[kept], np.full(2 * kept.sum(), _SIDE_OF_PAIR)]
+    return _table(hashes, records, salt)
+
+
+def passage_claims(keys: np.ndarray, wholes: Letters, sides: Letters | None) -> pa.Table:
+    """The claims of passages, given all the text of each, and the single texts of all."""
+    hashes, records = [mixed(wholes.hashes)], [keys]
+    if sides:
+        hashes.append(sides.hashes)
+        records.append(np.full(len(sides.hashes), _SIDE_OF_PAIR))
+    return _table(hashes, records, salt=0)
+
+
+def _table(hashes: list[np.ndarray], records: list[np.ndarray], salt: int) -> pa.Table:
     claimed = (mixed(np.concatenate(hashes) + np.uint64(salt)) >> np.uint64(1)).view(np.int64)
     return pa.table([claimed, np.concatenate(records)], CLAIMS)
 

@@ -11,9 +11,10 @@ import fsspec
 import numpy as np
 
 from parallel_lm.config.corpus import CorpusConfig
-from parallel_lm.corpus.cleaning import HASH_BITS, RECORDS, Clean, Rules, Stream
+from parallel_lm.corpus.cleaning import HASH_BITS, PASSAGES, RECORDS, Clean, Rules, Stream
 from parallel_lm.corpus.duplicates import CLAIMS, VERDICTS, Judge
 from parallel_lm.corpus.engine import CorpusJob, Engine, unfinished
+from parallel_lm.corpus.passage_cleaning import CleanPassages
 from parallel_lm.corpus.ratios import LengthRatios
 from parallel_lm.corpus.reading import Read, run_selection
 from parallel_lm.corpus.shuffle import KEY_LIMIT, Bucket, Run, even_edges, gather
@@ -38,6 +39,8 @@ class Part:
     records: Bucket
     verdicts: Bucket
     without_repeats: bool
+    languages: tuple[tuple[str, int], ...] = ()
+    """For a part of `PASSAGES`, about how many characters it has of each language."""
 
     def read(
         self, statistics: CleaningStatistics
@@ -54,7 +57,7 @@ class Part:
         for batch in table.drop_columns("key").to_batches(1024):
             for row in zip(*batch.to_pydict().values(), strict=True):
                 if outcome := next(remaining):
-                    statistics.add(row[0], self.stream.label, outcome, row[1], row[2])
+                    self.stream.count(statistics, outcome, *row[:3])
                 else:
                     yield row
 
@@ -74,9 +77,8 @@ def plan_reading(settings: CorpusConfig) -> tuple[list[Read], int]:
             # A store is known by its stamps, which must not change for want of a newer setting.
             options = [source.paragraphs, source.unescape]
             stamp = fingerprint(stamps, *[options] * (options != [False, None]))
-            jobs.append(
-                Read(name, input_, stamp, settings.max_bad_share, chunk, treatment, needs_scores)
-            )
+            how = (settings.max_bad_share, chunk, treatment, needs_scores, source.origin == "real")
+            jobs.append(Read(name, input_, stamp, *how))
     return jobs, size
 
 
@@ -90,6 +92,8 @@ class Pipeline:
         self.cache, self.scratch = cache, scratch
         self.statistics = CleaningStatistics()
         self.readings: list[tuple[Read, dict[str, Any]]] = []
+        self.passage_digests: dict[str, str] = {}
+        """Of each source's passages. They are kept apart since version 1 of a store had none."""
         self._cleaning: dict[Clean, Read] = {}
 
     def run(self, label: str, jobs: Sequence[CorpusJob], folder: Path) -> list[dict[str, Any]]:
@@ -103,6 +107,7 @@ class Pipeline:
     def read(self, jobs: list[Read]) -> Mapping[str, str]:
         """A digest of each source's records, and of how they are to be treated."""
         digests: dict[str, list[Any]] = {name: [] for name in self.settings.sources}
+        passages = collections.defaultdict[str, list[Any]](list)
         jobs = [dataclasses.replace(job, languages=self.rules.languages) for job in jobs]
         results = self.run("Reading", jobs, self.cache / "read")
         self.readings = list(zip(jobs, results, strict=True))
@@ -118,24 +123,29 @@ class Pipeline:
             least = source.min_score
             if least is None and job.input.has_margin_scores:
                 least = MARGIN_THRESHOLD
-            for chunk in result["chunks"]:
-                digests[job.source].append([chunk["digest"], source.origin, least])
-                where = (str(self.cache / "read"), chunk["name"], chunk["digest"], file, job.source)
-                cleaning = Clean(*where, source.origin, least, self.rules, usual[job.source])
-                self._cleaning[cleaning] = job
+            kinds = (("chunks", Clean, digests), ("passages", CleanPassages, passages))
+            for key, clean, found in kinds:
+                for chunk in result[key]:
+                    found[job.source].append([chunk["digest"], source.origin, least])
+                    where = (str(self.cache / "read"), chunk["name"], chunk["digest"], file)
+                    how = (source.origin, least, self.rules, usual[job.source])
+                    self._cleaning[clean(*where, job.source, *how)] = job
+        self.passage_digests = {name: fingerprint(chunks) for name, chunks in passages.items()}
         for name, chunks in digests.items():
-            if not chunks:
+            if not chunks and name not in passages:
                 raise UserError(
-                    f"corpus.sources.{name}: has no document and no pair with an English side; "
-                    "check its files with `parallel-lm peek`"
+                    f"corpus.sources.{name}: has no document, and no pair of two of the config's "
+                    "languages; check its files with `parallel-lm peek`"
                 )
-        return {name: fingerprint(chunks) for name, chunks in digests.items()}
+        return {name: fingerprint(chunks or passages[name]) for name, chunks in digests.items()}
 
     def clean(self) -> list[Part]:
         results = self._clean_chunks()
         sizes: collections.Counter[int] = collections.Counter()
+        characters = collections.Counter[str]()
         for result in results:
             sizes.update(dict(result["sizes"]))
+            characters.update(result.get("characters", {}))
         if not sizes:
             return []
         edges, shares = [], {}
@@ -148,11 +158,13 @@ class Pipeline:
         records = gather(self.engine, runs, edges, RECORDS, self.scratch)
         verdicts = gather(self.engine, self._judge(results), edges, VERDICTS, self.scratch)
         streams, unique = self.rules.streams, "duplicate" in self.rules.filters
-        return [
-            Part(streams[number], shares[number], bucket, lost, unique)
-            for bucket, lost in zip(records, verdicts, strict=True)
-            for number in [bucket.start >> HASH_BITS]
-        ]
+        parts = []
+        for bucket, lost in zip(records, verdicts, strict=True):
+            stream, size = streams[number := bucket.start >> HASH_BITS], shares[number]
+            own = [(code, 1 + n * size // sizes[number]) for code, n in sorted(characters.items())]
+            languages = tuple(own) if stream == PASSAGES else ()
+            parts.append(Part(stream, size, bucket, lost, unique, languages))
+        return parts
 
     def _clean_chunks(self) -> list[dict[str, Any]]:
         """A chunk is deleted once it is clean. If its source has since gained a file, and so has

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
-import xxhash
 
+from parallel_lm.corpus.passages import RECORD_OVERHEAD, PassageChunks, chunk_digest
 from parallel_lm.corpus.ratios import LengthRatios
 from parallel_lm.corpus.shuffle import write_table
 from parallel_lm.corpus.statistics import CleaningStatistics
@@ -18,9 +18,6 @@ from parallel_lm.readers.formats import read_records
 from parallel_lm.readers.lines import plain_name
 from parallel_lm.readers.records import Input, Record, Skipped, english_pairs
 from parallel_lm.readers.variants import Selection
-
-RECORD_OVERHEAD = 32
-"""What a record adds to the size of a chunk or a shard, in characters, so that tiny ones count."""
 
 # `english` is null in a document.
 _CHUNK = pa.schema(
@@ -51,6 +48,8 @@ class Read:
     treatment: str
     """Of the source's other settings. Chunks go once cleaned, so a change must read them anew."""
     needs_scores: bool
+    is_real: bool
+    """If not, its pairs must have an English side, and they belong to no document."""
     languages: tuple[str, ...] = ()
     """The run's, besides English."""
 
@@ -60,15 +59,18 @@ class Read:
         selection, kinds = run_selection(self.languages), set[tuple[str, ...]]()
         chunks: list[dict[str, str]] = []
         records = read_records(self.input, self.max_bad_share)
-        rows = self._rows(records, selection, kinds, statistics)
+        passages = PassageChunks(stem, selection.wanted, self.chunk_characters)
+        rows = self._rows(records, selection, kinds, passages, statistics)
         while chunk := _take(rows, self.chunk_characters):
             columns = list(zip(*chunk, strict=True))
             path = f"{stem}-{len(chunks):06}.parquet"
             write_table(path, pa.Table.from_arrays(columns, schema=_CHUNK))
-            chunks.append({"name": path.rpartition("/")[2], "digest": _digest(columns)})
+            chunks.append({"name": path.rpartition("/")[2], "digest": chunk_digest(columns)})
             ratios.add(columns[1], columns[2], columns[3], self.languages)
+        passages.flush()
         return {
             "chunks": chunks,
+            "passages": passages.written,
             "account": statistics.rows(),
             "ratios": ratios.rows(),
             "languages": sorted(kinds),
@@ -80,8 +82,10 @@ class Read:
         records: Iterable[Record | Skipped],
         selection: Selection,
         kinds: set[tuple[str, ...]],
+        passages: PassageChunks,
         statistics: CleaningStatistics,
     ) -> Iterator[tuple]:
+        """Yields the documents and the English pairs. What those cannot hold goes to `passages`."""
         path = self.input.paths[0]
 
         @functools.cache
@@ -99,26 +103,35 @@ class Read:
             if isinstance(record, Skipped):
                 place = f"{plain_name(path)}:{record.line}"
                 statistics.add(self.source, "", record.outcome, record.problem, place=place)
+                passages.end_passage()
                 continue
-            line, written, texts, score, spans = record
+            line, written, texts, score, spans, document = record
             if self.needs_scores and score is None:
                 raise UserError(
                     f"{path}:{line}: has no score, and min_score is set; "
                     "name the score in `columns`, such as en,de,score, or remove min_score"
                 )
             codes, pairs = labelled(written)
+            has_english_pairs = ENGLISH in codes and not (document and self.is_real)
+            wanted = self.languages if has_english_pairs else selection.wanted
+            own = {c: text.strip() for c, text in zip(codes, texts, strict=True) if c in wanted}
+            if is_passage := len(own) > 1 and self.is_real:
+                passages.add(line, own, score, document, has_english_pairs)
+            else:
+                passages.end_passage()
             if len(codes) == 1:
                 # Spans count from the start of the text as it was written.
                 text = texts[0] if spans else texts[0].strip()
                 yield line, codes[0], None, text, None, json.dumps(spans) if spans else None
-            elif ENGLISH in codes:
+            elif has_english_pairs:
                 for first, second in pairs:
                     english, other = (first, second) if codes[first] == ENGLISH else (second, first)
                     sides = texts[english].strip(), texts[other].strip()
                     yield line, codes[other], *sides, score, None
-            else:
+            elif not is_passage:
                 place = f"{plain_name(path)}:{line}"
-                statistics.add(self.source, "-".join(codes), "no_english_side", *texts, place=place)
+                outcome = "other_language" if self.is_real else "no_english_side"
+                statistics.add(self.source, "-".join(codes), outcome, *texts, place=place)
 
 
 def _take(rows: Iterator[tuple], characters: int) -> list[tuple]:
@@ -129,11 +142,3 @@ def _take(rows: Iterator[tuple], characters: int) -> list[tuple]:
         if characters <= 0:
             break
     return chunk
-
-
-def _digest(columns: list[tuple]) -> str:
-    """Of the content alone: how the file was saved, and so its line numbers, do not count."""
-    digest = xxhash.xxh3_64()
-    for column in columns[1:]:
-        digest.update(json.dumps(column).encode())
-    return digest.hexdigest()

@@ -165,6 +165,6 @@ def require_data(tasks: Sequence[MixtureTask], config: DataConfig, store: Store)
     wants_documents = config.mixture.pairs.per_sample == DOCUMENT and shards
     if wants_documents and not any("lines" in shard.lengths for shard in shards):
         raise UserError(
-            "mixture.pairs.per_sample: none of these pairs belongs to a document; set `document` "
-            "in their source to the column or file that names it, or give a number of pairs"
+            "mixture.pairs.per_sample: none of these pairs belongs to a document; name its "
+            "column or file in the source's `columns`, as in document=doc_id, or give a number"
         )

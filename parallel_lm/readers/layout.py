@@ -61,7 +61,10 @@ class Layout:
             return Skipped(line, f"the score {str(written_score)[:40]!r} is not a number")
         if spans and not _are_spans(spans, len(texts[0])):
             return Skipped(line, "english_spans is not a list of [start, end] within the text")
-        return Record(line, codes, tuple(texts), score, tuple(map(tuple, spans)) if spans else ())
+        document = values[self._at["document"]] if "document" in self._at else None
+        name = "" if document is None else str(document).strip()
+        spans = tuple(map(tuple, spans)) if spans else ()
+        return Record(line, codes, tuple(texts), score, spans, name)
 
     def _without_missing(
         self, codes: tuple[str, ...], texts: list[Any]
@@ -152,7 +155,7 @@ def _flat(fields: dict[str, Any]) -> dict[str, Any]:
 def _places(sample: list[dict[str, Any]], input_: Input) -> dict[str, Keys]:
     """Where each role is: as the user stated, or else as the names and the first rows show."""
     if not input_.columns:
-        return {role: (name,) for role, name in guessing.guess_roles(sample, input_).items()}
+        return _guessed_places(sample, input_)
     places = {}
     for role, place in roles_and_places(input_.columns):
         if is_positional(input_.columns):
@@ -165,4 +168,11 @@ def _places(sample: list[dict[str, Any]], input_: Input) -> dict[str, Keys]:
                 f"{listed(sample[0])}; {guessing.advice(sample, input_)}"
             )
         places[role] = keys
+    if list(places) == ["document"]:  # It may be the only role that is stated.
+        others = [{n: v for n, v in f.items() if (n,) != places["document"]} for f in sample]
+        places |= _guessed_places(others, input_)
     return places
+
+
+def _guessed_places(sample: list[dict[str, Any]], input_: Input) -> dict[str, Keys]:
+    return {role: (name,) for role, name in guessing.guess_roles(sample, input_).items()}

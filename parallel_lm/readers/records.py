@@ -44,6 +44,8 @@ class Record(NamedTuple):
     texts: tuple[str, ...]
     score: float | None = None
     english_spans: tuple[tuple[int, int], ...] = ()
+    document: str = ""
+    """The name of the document that these translations are a line of, if that is known."""
 
 
 class Skipped(NamedTuple):

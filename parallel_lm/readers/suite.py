@@ -5,7 +5,8 @@ import functools
 from collections.abc import Iterator, Sequence
 
 from parallel_lm.config.components import PrepareConfig, SuiteConfig
-from parallel_lm.config.evaluation import LANGUAGE_FIELD, Benchmark
+from parallel_lm.config.directions import directions_among
+from parallel_lm.config.evaluation import DIRECTED, LANGUAGE_FIELD, Benchmark
 from parallel_lm.errors import UserError
 from parallel_lm.languages import ENGLISH, choose, normalize
 from parallel_lm.readers.benchmarks.items import Item, read_items
@@ -88,16 +89,24 @@ def _sides(benchmark: Benchmark, source: str, target: str) -> list[tuple[str, st
     ]
 
 
-def scored_texts(config: PrepareConfig) -> Iterator[str]:
-    """The texts of every scored split, whatever its `limit`, for keeping them out of training."""
+def all_scored_splits(config: PrepareConfig) -> list[tuple[Benchmark, str, str]]:
+    """Each file that any benchmark scores, once, with its location and language."""
     splits = {
         (benchmark.task, benchmark.columns, location, language): benchmark
         for benchmark in config.evaluation.benchmarks.values()
         for location, language in scored_splits(benchmark, (ENGLISH, *config.languages))
     }
-    for (*_, location, language), benchmark in splits.items():
-        for item in read_split(benchmark, location, language):
-            yield from item.passages
+    return [(benchmark, *key[2:]) for key, benchmark in splits.items()]
+
+
+def split_texts(benchmark: Benchmark, location: str, language: str) -> list[str]:
+    return [text for item in read_split(benchmark, location, language) for text in item.passages]
+
+
+def scored_texts(config: PrepareConfig) -> Iterator[str]:
+    """The texts of every scored split, whatever its `limit`, for keeping them out of training."""
+    for split in all_scored_splits(config):
+        yield from split_texts(*split)
 
 
 def suite_tasks(config: SuiteConfig) -> Iterator[BenchmarkTask]:
@@ -148,12 +157,13 @@ def benchmark_tasks(
 
 def _directions(benchmark: Benchmark, languages: Sequence[str]) -> list[tuple[str, str]]:
     codes = covered(benchmark, languages)
-    if benchmark.reported_group not in ("translation", "cross_lingual"):
+    if benchmark.reported_group not in DIRECTED:
         return [(code, code) for code in codes]
     others = [code for code in codes if code != ENGLISH]
-    pairs = [pair for code in others for pair in ((ENGLISH, code), (code, ENGLISH))]
-    choices = {"both": pairs, "from_english": pairs[::2], "to_english": pairs[1::2]}
-    return choices[benchmark.directions]
+    directions = directions_among(benchmark.directions, others)
+    if benchmark.directions == "all" and not covered(benchmark, [ENGLISH]):
+        return [direction for direction in directions if ENGLISH not in direction]
+    return directions
 
 
 def _passages(items: list[Item]) -> list[tuple[str, ...]]:

@@ -1,5 +1,6 @@
 """From a config to a plan. This is a pure function, and it loads no JAX."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from parallel_lm.config.components import (
     TranslatorConfig,
 )
 from parallel_lm.config.evaluation import EvaluationConfig
+from parallel_lm.config.templates import NAMES
 from parallel_lm.report.design import PlannedRun
 from parallel_lm.runtime.files import Path, absolute
 from parallel_lm.study.arms import Arm, comparisons_of, outdated_keys, seeds_of
@@ -266,3 +268,29 @@ def _warnings(plan: Plan) -> Iterator[str]:
     for first, second in plan.comparisons:
         if places[first] & places[second]:
             yield f"{first} and {second} train and score alike, so they share their runs."
+        if first in plan.inputs and second in plan.inputs:
+            yield from _prompt_warnings({arm: plan.inputs[arm].config for arm in (first, second)})
+
+
+def _prompt_warnings(compared: dict[str, Config]) -> Iterator[str]:
+    """A translation prompt favours the arm that was trained on it."""
+    prompts = {config.translation.prompt for config in compared.values()}
+    suite = translation_suite(SuiteConfig.of(next(iter(compared.values()))))
+    if len(prompts) > 1 or not suite.evaluation.benchmarks:
+        return
+    for (arm, config), (other, others) in itertools.permutations(compared.items()):
+        prompt = _as_written(config.translation.prompt, config)
+        own, theirs = (
+            {_as_written(template, c) for template in c.mixture.pairs.templates}
+            for c in (config, others)
+        )
+        if prompt in own - theirs:
+            yield (
+                f"{arm} and {other} were trained with different templates, and both are asked to "
+                f"translate with that of {arm}, which favours it. Set translation.prompt=own to "
+                "ask each with its own."
+            )
+
+
+def _as_written(template: str, config: Config) -> str:
+    return NAMES if template == "names" else template

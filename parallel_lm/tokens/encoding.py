@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from parallel_lm.corpus.cleaning import Stream
+from parallel_lm.corpus.cleaning import PASSAGES, Stream
+from parallel_lm.corpus.passages import Passage
 from parallel_lm.corpus.pipeline import Part
 from parallel_lm.corpus.statistics import KEPT, CleaningStatistics
 from parallel_lm.languages import ENGLISH
 from parallel_lm.tokens import shards
-from parallel_lm.tokens.lists import PAIR_OVERHEAD, Coding, PairList, TextList
+from parallel_lm.tokens.lists import NO_DOCUMENT, PAIR_OVERHEAD, Coding, PairList, TextList
 from parallel_lm.tokens.tokenizer import Tokenizer, load_tokenizer
 
 SAMPLE_CHARACTERS_PER_PIECE = 2000
@@ -30,18 +31,24 @@ def balanced_sample(parts: Sequence[Part], vocab_size: int) -> Iterator[str]:
     # By language: each stream that holds it, with the column, and that column's characters.
     supply: dict[str, dict[tuple[Stream, int], float]] = defaultdict(lambda: defaultdict(float))
     for part in parts:
-        is_pair = part.stream.kind in shards.PAIR_KINDS
-        supply[part.stream.language][part.stream, 2] += part.characters / (1 + is_pair)
-        if is_pair:
-            supply[ENGLISH][part.stream, 1] += part.characters / 2
+        for code, characters in part.languages:
+            supply[code][part.stream, 2] += characters
+        if part.stream.kind != "records":
+            is_pair = part.stream.kind in shards.PAIR_KINDS
+            supply[part.stream.language][part.stream, 2] += part.characters / (1 + is_pair)
+            if is_pair:
+                supply[ENGLISH][part.stream, 1] += part.characters / 2
     quota = SAMPLE_CHARACTERS_PER_PIECE * vocab_size / len(supply)
-    for columns in supply.values():
+    for code, columns in supply.items():
         for (stream, column), characters in columns.items():
             wanted = quota * characters / sum(columns.values())
-            for row in (
-                row for p in parts if p.stream == stream for row in p.read(CleaningStatistics())
-            ):
-                yield (text := str(row[column])[:_SAMPLE_CHARACTERS_PER_TEXT])
+            own = (part.read(CleaningStatistics()) for part in parts if part.stream == stream)
+            texts: Iterator[str] = (str(row[column]) for rows in own for row in rows)
+            if stream == PASSAGES:
+                passages = map(Passage.parse, texts)
+                texts = (text for one in passages for text in one.texts.get(code, ()) if text)
+            for text in texts:
+                yield (text := text[:_SAMPLE_CHARACTERS_PER_TEXT])
                 if (wanted := wanted - len(text)) <= 0:
                     break
 
@@ -61,8 +68,8 @@ _tokenizer = functools.lru_cache(maxsize=1)(load_tokenizer)
 
 @dataclasses.dataclass(frozen=True)
 class Encode:
-    """Tokenizes one part into one shard. Its result has the `shards` that it wrote, and the
-    `costs` of each language: the tokens and characters of its texts."""
+    """Tokenizes one part into one shard, or its passages into one for each source. Its result has
+    the `shards` that it wrote, and the `costs` of each language: its tokens and characters."""
 
     part: Part
     store: str
@@ -74,8 +81,8 @@ class Encode:
     def run(self, stem: str) -> dict[str, Any]:
         tokenizer, statistics, costs = _tokenizer(self.tokenizer), CleaningStatistics(), Costs()
         write = shards.ShardWriter(self.store, self.name, Coding.of(tokenizer))
-        is_pairs = self.part.stream.kind in shards.PAIR_KINDS
-        encode = self._pairs if is_pairs else self._documents
+        by_kind = {"records": self._passages} | dict.fromkeys(shards.PAIR_KINDS, self._pairs)
+        encode = by_kind.get(self.part.stream.kind, self._documents)
         written = [dataclasses.asdict(shard) for shard in encode(write, statistics, costs)]
         return {"shards": written, "costs": costs.totals, "account": statistics.rows()}
 
@@ -118,6 +125,51 @@ class Encode:
             kind, listed = typing.cast(shards.Kind, stream.kind), PairList.of(pairs, write.coding)
             labels = shards.Labels.of(sources)
             yield write.pairs(kind, stream.language, listed, self.row_length, labels)
+
+    def _passages(
+        self, write: shards.ShardWriter, statistics: CleaningStatistics, costs: Costs
+    ) -> Iterator[shards.Shard]:
+        by_source = defaultdict(list)
+        for source, _, text, _ in self.part.read(statistics):
+            by_source[source].append(Passage.parse(text))
+        # The texts beside English pairs have been counted with those.
+        costs = costs if self.part.stream == PASSAGES else Costs()
+        for number, (source, passages) in enumerate(sorted(by_source.items())):
+            own = dataclasses.replace(write, name=f"{write.name}-{number}")
+            yield self._records(own, source, passages, statistics, costs)
+
+    def _records(
+        self,
+        write: shards.ShardWriter,
+        source: str,
+        passages: list[Passage],
+        statistics: CleaningStatistics,
+        costs: Costs,
+    ) -> shards.Shard:
+        tokenizer = _tokenizer(self.tokenizer)
+        codes = sorted({code for passage in passages for code in passage.texts})
+        columns: dict[str, list[np.ndarray]] = {code: [] for code in codes}
+        lines: list[int] = []
+        dropped: list[tuple[int, ...]] = []
+        for number, passage in enumerate(passages):
+            start = len(lines)
+            for code, column in columns.items():
+                for text in passage.texts.get(code) or [""] * passage.records:
+                    column.append(np.array(tokenizer.encode(text), write.coding.dtype))
+                    if text:
+                        costs.add(code, column[-1], text)
+            for row, first, second in passage.pairs():
+                size = len(columns[first][start + row]) + len(columns[second][start + row])
+                outcome = KEPT if size + PAIR_OVERHEAD <= self.row_length else "too_long"
+                texts = passage.texts[first][row], passage.texts[second][row]
+                statistics.add(source, f"{first}-{second}", outcome, *texts)
+            for row, first, second in passage.dropped:
+                dropped.append((start + row, *sorted(map(codes.index, (first, second)))))
+            # Adding the passage's number leaves a gap between it and the one before.
+            own = range(start + number, start + number + passage.records)
+            lines += own if passage.is_document else [NO_DOCUMENT]
+        lists = {code: TextList.of(column, write.coding) for code, column in columns.items()}
+        return write.records(source, lists, np.array(lines), np.array(dropped, int))
 
 
 def _tokens_in(spans: list[list[int]], text: str, tokenizer: Tokenizer) -> int:

@@ -19,7 +19,13 @@ from parallel_lm.runtime.files import Path, PathLike, absolute, fingerprint, is_
 from parallel_lm.runtime.progress import say, working
 from parallel_lm.tokens.derived import DERIVED_FOLDER
 from parallel_lm.tokens.encoding import Encode, balanced_sample
-from parallel_lm.tokens.provenance import Provenance, benchmarks_of, overlap_warnings, settings_of
+from parallel_lm.tokens.provenance import (
+    Provenance,
+    benchmarks_of,
+    overlap_warnings,
+    settings_of,
+    splits_of,
+)
 from parallel_lm.tokens.shards import Shard
 from parallel_lm.tokens.store import Store, write_manifest
 from parallel_lm.tokens.summary import write_summary
@@ -32,7 +38,7 @@ from parallel_lm.tokens.tokenizer import (
 from parallel_lm.tokens.tokenizer_training import train_tokenizer
 
 CACHE_FOLDER = "prepare-cache"
-_CACHE_VERSION = 2  # Raise it with any change to what a reader or a filter gives.
+_CACHE_VERSION = 3  # Raise it with any change to what a reader or a filter gives.
 _NAMES_VERSION = 1  # Keep it: runs know a store by a fingerprint that covers its shards' names.
 
 
@@ -56,7 +62,7 @@ def prepare(config: PrepareConfig, out: PathLike) -> Store:
             pipeline = _pipeline(config, engine, folder)
             digests = dict(pipeline.read(reads))
             if old:
-                old.check_sources(digests, folder)
+                old.check_sources(digests, pipeline.passage_digests, folder)
             if old and is_finished and old.sources == digests:  # Copied or touched, not changed.
                 dataclasses.replace(old, files=files).save(folder)
                 return open_stores(config, out)
@@ -81,7 +87,7 @@ def clean(config: PrepareConfig, out: PathLike) -> list[Part]:
         pipeline = _pipeline(config, engine, folder)
         pipeline.read(reads)
         parts = pipeline.clean()
-    _require_languages(config, {part.stream.language for part in parts}, pipeline.statistics)
+    _require_languages(config, _languages_in(parts), pipeline.statistics)
     return parts
 
 
@@ -109,7 +115,7 @@ def _write_store(
     folder: Path,
 ) -> Provenance:
     parts = pipeline.clean()
-    _require_languages(config, {part.stream.language for part in parts}, pipeline.statistics)
+    _require_languages(config, _languages_in(parts), pipeline.statistics)
     settings, index = settings_of(config), Path(pipeline.rules.benchmark_index).name
     content = fingerprint(_NAMES_VERSION, settings, sources, index)
     where = pipeline.scratch / fingerprint(content, kept.fingerprint if kept else config.vocab_size)
@@ -131,7 +137,8 @@ def _write_store(
     _require_languages(config, found, pipeline.statistics)
     provenance = Provenance(
         settings, config.vocab_size, tokenizer.fingerprint, sources, files,
-        benchmarks_of(config), generation, store_version=2,
+        benchmarks_of(config), generation, store_version=2, passages=pipeline.passage_digests,
+        splits=splits_of(config),
     )  # fmt: skip
     tokenizer.save(folder)
     provenance.save(folder)
@@ -185,6 +192,10 @@ def open_stores(config: PrepareConfig, *folders: PathLike) -> Store:
     return Store(*folders)
 
 
+def _languages_in(parts: Sequence[Part]) -> set[str]:
+    return {code for part in parts for code in dict(part.languages) or [part.stream.language]}
+
+
 def _require_languages(
     config: PrepareConfig, found: Collection[str], statistics: CleaningStatistics
 ) -> None:
@@ -193,7 +204,7 @@ def _require_languages(
     if not missing or (found and not is_real):
         return
     for (source, label), counts in by_source_and_language(statistics.rows()).items():
-        if label in (missing[0], f"en-{missing[0]}") and KEPT not in counts:
+        if f"-{missing[0]}-" in f"-{label}-" and KEPT not in counts:
             dropped = ", ".join(f"{count:,} as {outcome}" for outcome, count in counts.items())
             raise UserError(
                 f"corpus.sources.{source}: nothing is left of {missing[0]}, having dropped "

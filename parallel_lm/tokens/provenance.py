@@ -1,10 +1,12 @@
 """What a store was made from, so that it is neither made twice nor replaced by another."""
 
+import contextlib
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from parallel_lm.config.components import PrepareConfig
+from parallel_lm.config.evaluation import Benchmark
 from parallel_lm.errors import UserError
 from parallel_lm.runtime.files import Path, PathLike, fingerprint, read_versioned, write_versioned
 from parallel_lm.tokens.store import MANIFEST_FILE
@@ -25,23 +27,38 @@ def settings_of(config: PrepareConfig) -> dict[str, Any]:
 
 
 def benchmarks_of(config: PrepareConfig) -> str:
-    """A digest of the splits that are kept out of the corpus."""
+    """A digest of where the benchmarks lie, which is all that version 1 knows of them."""
     benchmarks = config.evaluation.benchmarks.values()
     return fingerprint(sorted({(b.task, b.data, b.languages) for b in benchmarks}, key=repr))
+
+
+def _digests(benchmark: Benchmark, location: str, language: str) -> Iterator[str]:
+    """A split is known by its texts. A published one is known by its name too, and first, so that
+    not every host of a pod fetches it to train."""
+    from parallel_lm.readers.suite import split_texts
+
+    if location.startswith(("hub:", "tfds:")):
+        yield fingerprint(benchmark.task, location, benchmark.columns, language)
+    yield fingerprint(sorted(split_texts(benchmark, location, language)))
+
+
+def splits_of(config: PrepareConfig) -> list[str]:
+    """Digests of the splits that are kept out of the corpus."""
+    from parallel_lm.readers.suite import all_scored_splits
+
+    splits = all_scored_splits(config) if "benchmark" in config.corpus.cleaning.active else []
+    return sorted({digest for split in splits for digest in _digests(*split)})
 
 
 def overlap_warnings(config: PrepareConfig, folders: Sequence[PathLike]) -> list[str]:
     """One for each store that may hold text which the config scores."""
     if "benchmark" not in config.corpus.cleaning.active or not config.evaluation.benchmarks:
         return []
-    # Some stores hold a digest of all the benchmarks' settings.
-    whole = fingerprint(config.evaluation.model_dump(mode="json")["benchmarks"])
-    same = (benchmarks_of(config), whole)
     provenances = {folder: Path(folder) / PROVENANCE_FILE for folder in folders}
     return [
         f"{folder} was cleaned against other benchmarks, and may overlap these"
         for folder, file in provenances.items()
-        if file.exists() and read_versioned(file, *_FORMAT)["benchmarks"] not in same
+        if file.exists() and not Provenance(**read_versioned(file, *_FORMAT)).keeps_out(config)
     ]
 
 
@@ -58,6 +75,10 @@ class Provenance:
     generation: str
     """The folder under shards/ that holds this store's shards."""
     store_version: int = 1
+    passages: dict[str, str] | None = None
+    """A digest of each source's passages, which version 1 did not keep."""
+    splits: list[str] | None = None
+    """From `splits_of`. Version 1 has only `benchmarks`."""
 
     @classmethod
     def load(cls, folder: Path) -> "Provenance | None":
@@ -74,11 +95,24 @@ class Provenance:
         """A store of version 1 stays one that the first release can open."""
         fields = dataclasses.asdict(self)
         if self.store_version == 1:
-            del fields["store_version"]
+            del fields["store_version"], fields["passages"], fields["splits"]
         write_versioned(folder / PROVENANCE_FILE, _FORMAT[0], self.store_version, fields)
 
     def is_finished(self, folder: Path) -> bool:
         return f"shards/{self.generation}/" in (folder / MANIFEST_FILE).read_text()
+
+    def keeps_out(self, config: PrepareConfig) -> bool:
+        """Whether the store was cleaned against all that the config scores. Files that are not on
+        this machine are judged by their paths."""
+        from parallel_lm.readers.suite import all_scored_splits
+
+        if (known := self.splits) is not None:
+            with contextlib.suppress(UserError):
+                found = (_digests(*split) for split in all_scored_splits(config))
+                return all(any(digest in known for digest in digests) for digests in found)
+        # Some stores hold a digest of all the benchmarks' settings.
+        whole = fingerprint(config.evaluation.model_dump(mode="json")["benchmarks"])
+        return self.benchmarks in (benchmarks_of(config), whole)
 
     def check_settings(self, config: PrepareConfig, kept: Tokenizer | None, folder: Path) -> None:
         for key, value in settings_of(config).items():
@@ -97,9 +131,12 @@ class Provenance:
                 f"corpus.tokenizer.path={tokenizer_file(folder)}, or choose a new folder"
             )
 
-    def check_sources(self, sources: Mapping[str, str], folder: Path) -> None:
+    def check_sources(
+        self, sources: Mapping[str, str], passages: Mapping[str, str], folder: Path
+    ) -> None:
+        kept = passages if self.passages is None else self.passages
         for name, digest in self.sources.items():
-            if sources[name] != digest:
+            if sources[name] != digest or passages.get(name) != kept.get(name):
                 raise _different(folder, f"other text or settings in the source {name}")
 
 

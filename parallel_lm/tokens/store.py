@@ -154,6 +154,11 @@ class Store:
                 f"{self.folders[0]}: no pair of {' and '.join(pair_languages(language))} is left "
                 f"that fits model.context={self.row_length}; raise that, or check the cleaning"
             )
+        if ":" in language and not all(files.has_checksums for files in self.shards):
+            raise UserError(
+                f"{self.folders[0]}: a store of version 1 has only pairs with English; "
+                "prepare the corpus into a new folder"
+            )
         codes = ",".join(pair_languages(language)) if kind in PAIR_KINDS else language
         origin = "" if kind in ("text", "pairs") else f", origin: {kind}"
         can_do_without = kind == "pairs" and ("records", "") in self._by_stream

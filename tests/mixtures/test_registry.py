@@ -10,6 +10,8 @@ from parallel_lm.mixtures.audit import audit
 from parallel_lm.mixtures.loader import run_rows
 from parallel_lm.mixtures.registry import describe, freeze, mixture_of
 from parallel_lm.mixtures.rows import TOKEN_FIELDS
+from tests.mixtures.worded import emitted
+from tests.mixtures.worded import settings as worded_settings
 from tests.stores import settings
 
 II = (0.5, 0.36, 0.14)
@@ -127,3 +129,33 @@ def test_a_mistake_in_a_users_module_is_one_line(tmp_path, monkeypatch, module, 
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(UserError, match=message):
         mixture_of(load_config("smoke", [f"mixture.module={module}", "mixture.name=x"]))
+
+
+def _targets(dataset):
+    return np.stack([row["targets"] for row in dataset.as_numpy_iterator()])
+
+
+def test_shards_of_a_mixture_divide_its_rows_among_them(store):
+    config = settings(steps=6)
+    parallel_lm.mixtures.bind(config, *store.folders)
+    mixture = mixture_of(config)
+    whole = _targets(mixture.get_dataset(None))
+    for index in range(3):
+        shard = mixture.get_dataset(None, shard_info=seqio.ShardInfo(index, 3))
+        np.testing.assert_array_equal(_targets(shard), whole[index::3])
+    with pytest.raises(UserError, match="only the split 'train'"):
+        mixture.get_dataset(None, split="validation")
+
+
+def test_bind_registers_the_languages_of_the_config(store):
+    parallel_lm.mixtures.bind(settings("languages=cs,pt-BR"), *store.folders)
+    assert {"text_cs", "mismatched_pt.BR", "standard_cs:pt.BR"} <= set(seqio.TaskRegistry.names())
+
+
+def test_a_new_form_is_a_task_that_gives_the_rows_of_the_trainer(worded):
+    overrides = "mixture.protocol=mismatched", "mixture.pairs.directions=de:fr"
+    parallel_lm.mixtures.bind(worded_settings(*overrides, steps=20), *worded.folders)
+    run = emitted(worded, *overrides, steps=20)
+    task = seqio.get_mixture_or_task("mismatched_de:fr")
+    rows = _targets(task.get_dataset(None, shuffle=False))
+    np.testing.assert_array_equal(rows, run["targets"][run["part"] == "parallel"])

@@ -76,7 +76,7 @@ def test_every_record_is_accounted_for_with_an_example(tmp_path, capsys):
             "kept": 20, "empty": 1, "score": 1, "copy": 1, "duplicate": 1, "too_long": 1
         },
         ("mixed", "en-fr"): {"other_language": 1},
-        ("mixed", "fr-de"): {"no_english_side": 1},
+        ("mixed", "fr-de"): {"other_language": 1},
     }  # fmt: skip
     examples = {row["outcome"]: row["examples"] for row in account(store)["records"]}
     assert examples["copy"] == ["CCMatrix.tsv:25: Same text ||| Same text"]
@@ -238,8 +238,11 @@ def test_a_source_that_is_all_in_another_language_gets_a_warning(tmp_path, capsy
 
 
 def test_only_other_scored_text_is_warned_of(tmp_path, capsys):
-    write(tmp_path, {"a.txt": "One sentence.", "b.txt": "Another sentence."})
-    for name, limit, warnings in [("a", 5, 0), ("a", 9, 0), ("b", 9, 1)]:
+    """The first call makes the store. Then the file is moved, replaced, and changed in place."""
+    first, other = "One sentence.", "Another sentence."
+    cases = [("a", first, 5, 0), ("a", first, 9, 0), ("moved", first, 9, 0), ("b", other, 9, 1)]
+    for name, text, limit, warnings in [*cases, ("a", other, 9, 1)]:
+        write(tmp_path, {f"{name}.txt": text})
         benchmark = {"task": "bits_per_byte", "languages": "de", "limit": limit}
         benchmark["data"] = f"{tmp_path}/{name}.txt"
         sources = {"pairs": pairs_source(random_pairs(50))}

@@ -29,7 +29,9 @@ main()
 def config(tmp_path_factory):
     pairs = random_pairs(3000)
     pages = [" ".join(de for _, de in pairs[n : n + 20]) for n in range(0, 1500, 7)]
+    talks = [{"en": en, "de": de, "id": n // 7} for n, (en, de) in enumerate(random_pairs(900, 2))]
     sources = {
+        "talks": {"rows": talks, "columns": "en=en,de=de,document=id"},
         "pairs": pairs_source(pairs + pairs[::9] + [pair[::-1] for pair in pairs[:50]]),
         "english": {"rows": [en for en, _ in pairs[::5] + random_pairs(500, 1)], "languages": "en"},
         "pages": {"rows": pages + [f"Heute: {page}" for page in pages[::4]]},

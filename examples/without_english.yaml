@@ -1,0 +1,22 @@
+# German and French, trained directly against trained only through English, on Multi30k's captions.
+# docs/mixtures.md has the result, and the command that fills in the paths.
+base: tiny
+languages: [de, fr]
+corpus:
+  sources:
+    captions: {files: "???", languages: [en, de, fr]}
+mixture:
+  shares: {english: 0, non_english: 0, parallel: 1}
+model: {vocab_size: 2048, context: 128, layers: 3, width: 64, heads: 4, mlp_width: 192}
+train:
+  tokens: 4M
+  rows: 16
+  optimizer: {learning_rate: 1e-2}
+translation: {max_tokens: 96}
+evaluation:
+  benchmarks:
+    between: {task: translation, data: "???", directions: [de:fr, fr:de], limit: 500}
+study:
+  arms:
+    through_english: {mixture.pairs.directions: both}
+    direct: {mixture.pairs.directions: [de:fr, fr:de]}

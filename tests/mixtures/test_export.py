@@ -1,0 +1,62 @@
+import gzip
+import json
+
+import pytest
+
+from parallel_lm.errors import UserError
+from parallel_lm.mixtures import export
+from parallel_lm.mixtures.export import Export
+from parallel_lm.mixtures.registry import freeze
+from tests.mixtures.worded import NAMES, emitted, marks_in, samples_of, settings, text
+
+TEMPLATE = f"mixture.pairs.template={NAMES}"
+
+
+@pytest.fixture
+def export_of(worded, monkeypatch):
+    monkeypatch.setattr(export, "_TOKENS_PER_FILE", 4096)
+
+    def export_of(*overrides):
+        config = settings(*overrides, steps=30)
+        return Export(config, worded, freeze(config, worded))
+
+    return export_of
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
+
+
+def test_the_lines_are_the_samples_of_the_run_in_order(worded, export_of):
+    lines = list(map(json.loads, export_of().lines()))
+    pairs = map(marks_in, samples_of(emitted(worded, steps=30)))
+    expected = ["".join(f"<{code}>{text(code, n)}" for code, n in pair) for pair in pairs]
+    assert [line["text"] for line in lines if line["part"] == "parallel"] == expected
+    for line in (line for line in lines if line["part"] != "parallel"):
+        code, number = line["task"][-2:], int(line["text"].split()[0][2:])
+        assert line["text"] == text(code, number)  # Whole, even if it runs on into another row.
+
+
+@pytest.mark.parametrize("limit", [None, 500])
+def test_an_export_goes_on_after_a_kill_and_mends_a_damaged_file(export_of, tmp_path, limit):
+    count, whole = export_of(TEMPLATE).write(tmp_path, limit), contents(tmp_path)
+    first, second, *rest = sorted(tmp_path.glob("*.gz"))
+    found = b"".join(gzip.decompress(whole[file.name]) for file in (first, second, *rest))
+    assert found.decode() == "".join(export_of(TEMPLATE).lines(limit))
+    assert count == found.count(b"\n") == (limit or count)
+    stamp = first.stat().st_mtime_ns
+    second.write_bytes(second.read_bytes()[:-9])
+    for file in rest:
+        file.rename(tmp_path / f".{file.name}.partial")
+    assert export_of(TEMPLATE).write(tmp_path, limit) == count
+    assert contents(tmp_path) == whole and first.stat().st_mtime_ns == stamp
+    with pytest.raises(UserError, match="holds an export with another mixture"):
+        export_of().write(tmp_path, limit)
+
+
+def test_hugging_face_datasets_loads_the_folder(export_of, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    datasets = pytest.importorskip("datasets")
+    export_of().write(tmp_path / "out")
+    loaded = datasets.load_dataset(str(tmp_path / "out"), cache_dir=str(tmp_path / "cache"))
+    assert loaded["train"].to_list() == list(map(json.loads, export_of().lines()))

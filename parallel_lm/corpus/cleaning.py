@@ -50,7 +50,7 @@ class Stream(typing.NamedTuple):
     def label(self) -> str:
         return f"en-{self.language}" if self.kind in ("pairs", "synthetic") else self.language
 
-    def count(
+    def tally(
         self, statistics: CleaningStatistics, outcome: str, source: str, english: str, text: str
     ) -> None:
         """Counts one row of `RECORDS`. A passage counts once for each of its pairs."""
@@ -221,7 +221,7 @@ class Clean:
         is_first[np.unique(keys, return_index=True)[1]] = True
         for row in table.filter(~is_first).to_pylist():
             stream = streams[row["key"] >> HASH_BITS]
-            stream.count(statistics, "duplicate", self.source, row["english"], row["text"])
+            stream.tally(statistics, "duplicate", self.source, row["english"], row["text"])
         return table.filter(is_first)
 
 

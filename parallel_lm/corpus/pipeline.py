@@ -57,7 +57,7 @@ class Part:
         for batch in table.drop_columns("key").to_batches(1024):
             for row in zip(*batch.to_pydict().values(), strict=True):
                 if outcome := next(remaining):
-                    self.stream.count(statistics, outcome, *row[:3])
+                    self.stream.tally(statistics, outcome, *row[:3])
                 else:
                     yield row
 

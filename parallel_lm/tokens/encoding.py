@@ -31,8 +31,8 @@ def balanced_sample(parts: Sequence[Part], vocab_size: int) -> Iterator[str]:
     # By language: each stream that holds it, with the column, and that column's characters.
     supply: dict[str, dict[tuple[Stream, int], float]] = defaultdict(lambda: defaultdict(float))
     for part in parts:
-        for code, characters in part.languages:
-            supply[code][part.stream, 2] += characters
+        for code, count in part.languages:
+            supply[code][part.stream, 2] += count
         if part.stream.kind != "records":
             is_pair = part.stream.kind in shards.PAIR_KINDS
             supply[part.stream.language][part.stream, 2] += part.characters / (1 + is_pair)

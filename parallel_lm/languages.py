@@ -47,9 +47,9 @@ def parse(spelling: str) -> str:
 
     `deu_Latn`, `GER` and `German` give `de`, `de_DE` gives `de-DE`, and `zho_Hant` `zh-Hant`.
     """
-    text = re.sub(r"[_@]", "-", spelling.strip().lower())
-    text = "-".join(_SCRIPT_WORDS.get(part, part).lower() for part in text.split("-"))
-    if not (found := _CODE.fullmatch(text)) and (named := _named(text)):
+    words = re.sub(r"[_@]", "-", spelling.strip().lower())
+    text = "-".join(_SCRIPT_WORDS.get(part, part).lower() for part in words.split("-"))
+    if not (found := _CODE.fullmatch(text)) and (named := _named(words)):
         return named
     if not found or found[1] == "und" or not langcodes.tag_is_valid(found[1]):
         raise UserError(f"{spelling!r} is not a language; use a code such as de or deu_Latn")
@@ -68,17 +68,34 @@ def parse(spelling: str) -> str:
 
 
 def _named(text: str) -> str | None:
-    """The language with this English name. The library's search also takes parts of names."""
+    """The language with this name, such as `Farsi`, `Swiss German` or `Serbian (Latin)`."""
     if text in _ALIASES:
         return _ALIASES[text]
     words = re.findall(r"\w+", text)
-    for candidate in (words, words[::-1], [text.removesuffix("ese")]) if len(text) > 3 else ():
-        with contextlib.suppress(LookupError, UnicodeError):
-            found = langcodes.find(" ".join(candidate), language="en")
-            is_whole = re.findall(r"\w+", found.display_name().lower()) == candidate
-            if is_whole and has_speakers(str(found)):
-                return parse(str(found))
+    if len(text) < 4 or not 0 < len(words) < 6:
+        return None
+    for candidate in (words, words[::-1], [text.removesuffix("ese")]):
+        found = _look_up("language", candidate)
+        if found and _CODE.fullmatch(found.lower()) and has_speakers(base(parse(found))):
+            return parse(found)
+    language = _named(words[0]) if words[1:] else None
+    for kind in ("script", "territory") if language else ():
+        if variant := _look_up(kind, words[1:]):
+            return parse(f"{language}-{variant.rpartition('-')[2]}")
     return None
+
+
+def _look_up(kind: str, words: list[str]) -> str | None:
+    """The library also finds a name at the start of longer text, which must not count."""
+
+    def find(text: str) -> str | None:
+        with contextlib.suppress(LookupError, UnicodeError):
+            return str(langcodes.find_name(kind, text, language="en"))
+        return None
+
+    found = find(text := " ".join(words))
+    shown = langcodes.get(found).display_name().lower() if found and kind == "language" else ""
+    return found if found != find(text[:-1]) or re.findall(r"\w+", shown) == words else None
 
 
 @functools.lru_cache(maxsize=4096)
@@ -170,6 +187,10 @@ def name(code: str) -> str:
     if code in _STUDY_LANGUAGES:
         return _STUDY_LANGUAGES[code][0]
     return langcodes.get(code).display_name()
+
+
+def is_name(word: str, code: str, written_in: str) -> bool:
+    return word.strip().casefold() == langcodes.get(base(code)).display_name(written_in).casefold()
 
 
 def flores_code(code: str) -> str:

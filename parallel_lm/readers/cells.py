@@ -11,6 +11,7 @@ from parallel_lm.readers.lines import MAX_RECORD
 
 SAMPLED_ROWS = 50
 _QUOTED = re.compile(r'"(?:[^"]++|"")*+"')
+_QUOTED_NAME = re.compile(r'"[\w-]+"', re.ASCII)
 _NO_TEXT = re.compile(r"[-+.,\deE]*|NA")  # R and pandas leave numbers bare.
 _FEWEST_QUOTED_ROWS = 4
 _SEPARATORS = "\t;|,"  # Rarest in text first, which settles a tie.
@@ -42,11 +43,13 @@ def _is_quoted(cell: str) -> bool:
 
 
 def _quotes_every_text(lines: Sequence[str]) -> bool:
-    """The first line does not count, since it may be a bare header."""
+    """The first line may be a bare header. A few quoted lines may be direct speech, unless the
+    first has a quoted name such as `"en"`."""
     cells = (cell for line in lines[1:] for cell in line.split("\t"))
     texts = (cell for cell in cells if not _NO_TEXT.fullmatch(cell))
-    has_one = len(lines) >= _FEWEST_QUOTED_ROWS and _is_quoted(next(texts, ""))
-    return has_one and all(map(_is_quoted, texts))
+    has_name = any(map(_QUOTED_NAME.fullmatch, "".join(lines[:1]).split("\t")))
+    is_enough = has_name or len(lines) >= _FEWEST_QUOTED_ROWS
+    return is_enough and _is_quoted(next(texts, "")) and all(map(_is_quoted, texts))
 
 
 def _unquoted(cells: list[str], are_all_quoted: bool) -> list[str]:
@@ -62,6 +65,8 @@ def csv_cells(lines: Iterator[str], path: str) -> Iterator[Cells]:
     """The separator is the one that cuts the most of the first rows into equally many cells."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
     head = list(itertools.islice(lines, SAMPLED_ROWS))
+    if head and re.fullmatch(r"sep=.", head[0]):  # A line for Excel alone.
+        head[0] = ""
     sample = [line[:9999].replace("\r", "") + "\n" for line in head if line.strip()]
     rows = {s: list(csv.reader(sample, delimiter=s, skipinitialspace=True)) for s in _SEPARATORS}
 

@@ -14,7 +14,16 @@ from parallel_lm.readers.guessing import lacks_languages
 from parallel_lm.readers.inputs import find_inputs
 from parallel_lm.readers.lines import MAX_RECORD, NOT_TEXT, TOO_LONG, is_text
 from parallel_lm.readers.markup import unescaped
-from parallel_lm.readers.records import UNKNOWN, Format, Input, Record, Skipped, english_pairs
+from parallel_lm.readers.records import (
+    UNKNOWN,
+    WITH_FIELDS,
+    Format,
+    Input,
+    Record,
+    Skipped,
+    english_pairs,
+)
+from parallel_lm.readers.tables import listed
 from parallel_lm.readers.variants import ASK_FOR_ONE, Selection, stated_selection
 from parallel_lm.runtime.progress import say
 
@@ -70,7 +79,7 @@ def read_records(input_: Input, max_bad_share: float) -> Records:
 def _unescaped(records: Records, input_: Input) -> Records:
     """MADLAD-400 spells each line break as a backslash and an n."""
     unescape = input_.unescape
-    if unescape is None and input_.format in ("jsonl", "parquet", "tfds", "text"):
+    if unescape is None and input_.format in (*WITH_FIELDS, "text"):
         head = list(itertools.islice(records, _SAMPLED_FOR_ESCAPES))
         records = itertools.chain(head, records)
         texts = [r.texts[0] for r in head if isinstance(r, Record) and len(r.texts) == 1]
@@ -91,7 +100,7 @@ def _unescaped(records: Records, input_: Input) -> Records:
 
 def _in_wanted_languages(records: Records, input_: Input) -> Records:
     """Records with only the languages that the user stated, under the user's codes. A record that
-    lacks one of them gets an empty side, so that it is counted."""
+    lacks them is counted, as one in other languages or as one with an empty side."""
     if not (wanted := input_.wanted):
         yield from records
         return
@@ -112,9 +121,11 @@ def _in_wanted_languages(records: Records, input_: Input) -> Records:
         found |= dict.fromkeys(record.languages)
         has_whole |= len(texts) >= least
         if len(texts) < least:
-            texts = dict(
-                itertools.islice((texts | dict.fromkeys(wanted, "") | texts).items(), least)
-            )
+            if all(record.texts):
+                yield Skipped(record.line, f"it has {listed(record.languages)}", "other_language")
+                continue
+            lacking = [code for code in wanted if code not in texts][: least - len(texts)]
+            texts |= dict.fromkeys(lacking, "")
         yield record._replace(languages=tuple(texts), texts=tuple(texts.values()))
     if found and not has_whole:
         raise UserError(lacks_languages(input_, list(found)))

@@ -2,6 +2,7 @@
 
 import collections
 import math
+import operator
 import re
 import shlex
 from collections.abc import Callable, Sequence
@@ -12,9 +13,18 @@ from parallel_lm.config.columns import is_positional, roles_and_places
 from parallel_lm.errors import UserError
 from parallel_lm.languages import ENGLISH, base
 from parallel_lm.readers.cells import Cells
+from parallel_lm.readers.lines import is_text
 from parallel_lm.readers.names import field_language, language_in, possible_language
 from parallel_lm.readers.records import Input
-from parallel_lm.readers.tables import TITLE_ROWS, Header, header_with, listed, without_blank_end
+from parallel_lm.readers.tables import (
+    TITLE_ROWS,
+    Header,
+    find_keys,
+    header_with,
+    listed,
+    value_at,
+    without_blank_end,
+)
 from parallel_lm.readers.variants import stated_selection
 from parallel_lm.runtime.progress import say
 
@@ -30,7 +40,9 @@ _USUAL_NAMES = {
     "score": r"score|margin|similarity",
     SPANS: SPANS,
 }
-_OTHER_HEADING = re.compile(r"(source|target|src|tgt|trg|text|sentence|translation)([ _]?\w+)?")
+_OTHER_HEADING = re.compile(
+    r"(source|target|src|tgt|trg|text|sentence|translation)([ _]?\w+)?|input|output|[a-z]+_?[12]"
+)
 _URL = re.compile(r"https?://\S*")
 # These are words for a row's number or a machine's output more often than they are languages.
 _DOUBTFUL = ("id", "no", "nr", "to", "ts", "mt")
@@ -63,26 +75,53 @@ def _is_prose(value: Any) -> bool:
     return not is_label and (len(words) > 1 or not value.isascii())
 
 
+def _is_row_id(value: Any) -> bool:
+    """Such as `row-001` or `doc 12 line 3`."""
+    words = str(value).split()
+    return 2 * sum(any(map(str.isdigit, word)) for word in words) >= len(words) > 0
+
+
 def _role_of(name: str) -> str | None:
     name = name.strip().lower()
     return next((role for role, usual in _USUAL_NAMES.items() if re.fullmatch(usual, name)), None)
 
 
 def find_header(head: list[Cells], input_: Input) -> Header:
-    if found := header_with((place for _, place in roles_and_places(input_.columns)), head):
-        return found
+    places = [place for _, place in roles_and_places(input_.columns)]
+    for names in (places, *([place] for place in places)):  # One of them may be misspelt.
+        if found := header_with(names, head):
+            return found
     filled = [[n for n, cell in enumerate(cells) if cell.strip()] for _, cells in head]
     widths = collections.Counter(places[-1] + 1 for places in filled if places)
     stated = len(input_.columns) * is_positional(input_.columns)
     width = stated or max(widths, key=lambda w: (w > 1, widths[w], w), default=1)
     is_full = [len(places) >= min(width, 2) for places in filled[: TITLE_ROWS + 1]]
     titles = is_full.index(True) if any(is_full) else 0
-    first, body = head[titles][1], [cells for _, cells in head[titles + 1 :]]
+    rows = [cells for _, cells in head]
+    has_gaps = len(filled[titles]) < width  # As a row of group names above the header has.
+    if has_gaps and rows[titles + 2 :] and not _is_header(rows[titles], rows[titles + 1 :], input_):
+        titles += _is_header(without_blank_end(rows[titles + 1]), rows[titles + 2 :], input_)
+    first, body = rows[titles], rows[titles + 1 :]
     if not _is_header(without_blank_end(first), body, input_):
+        _warn_of_a_possible_header(head[titles], body, input_)
         return Header(titles, [""] * width)
     if not stated:
         width = max(len(without_blank_end(first)), min(width, len(first)))
     return Header(titles + 1, [*first, *[""] * width][:width])
+
+
+def _warn_of_a_possible_header(first: Cells, body: list[list[str]], input_: Input) -> None:
+    """Single words above nothing but sentences may be a header in words of the user's own."""
+    names = [cell.strip() for cell in first[1]]
+    are_words = len(names) > 1 and all(name.isalpha() and name.isascii() for name in names)
+    if are_words and body and all(" " in "".join(row).strip() for row in body):
+        roles = input_.columns or input_.languages
+        if len(roles) == len(names) and "=" not in roles[0]:
+            example = ",".join(map("=".join, zip(roles, names, strict=True)))
+            say(
+                f"warning: {input_.paths[0]}:{first[0]}: is read as text; if it is a header, "
+                f"say so with --columns {example}, or the source's `columns`"
+            )
 
 
 def _is_header(first: list[str], body: list[list[str]], input_: Input) -> bool:
@@ -91,23 +130,33 @@ def _is_header(first: list[str], body: list[list[str]], input_: Input) -> bool:
     below = [[row[n].strip() for row in body if row[n:]] for n in range(len(names))]
     if any(name.endswith(tuple(".!?。")) and _is_prose(name) for name in names):
         return False
-    codes = {n: c for n, name in enumerate(names) if (c := field_language(name, input_.wanted))}
+    codes = {n: c for n, name in enumerate(names) if (c := _header_language(name, input_))}
     if len(names) > 2:
         codes = {n: code for n, code in codes.items() if not _mostly(language_in, below[n])}
     expected = {base(c) for c in (*input_.languages, *dict(roles_and_places(input_.columns)))}
     found = set(map(base, codes.values()))
-    if len(set(codes.values())) > 1 and any(language_in(code) for code in codes.values()):
+    # In a file of English and German, `it` beside `es` is a pair of words.
+    are_words = all(name.islower() and len(name) < 4 for name in names)
+    is_foreign = are_words and len(names) == 2 == len(expected) and found.isdisjoint(expected)
+    if len(set(codes.values())) > 1 and any(map(language_in, codes.values())) and not is_foreign:
         is_over_sentences = any(_mostly(lambda c: len(c.split()) > 2, below[n]) for n in codes)
         is_expected = len(found & expected) > 1 or len(input_.languages) < 2 > len(input_.columns)
         if is_expected or is_over_sentences or len(codes) > 2:
             return True
-    headings = {n for n in names if _role_of(n) or _OTHER_HEADING.fullmatch(n.lower())}
+    headings = {n for n in map(str.lower, names) if _role_of(n) or _OTHER_HEADING.fullmatch(n)}
     known = len(headings) + bool(found and (headings or found & expected or len(names) < 2))
     tops_numbers = any(
         name and not _is_number(name) and cells and all(map(_is_number, cells))
         for name, cells in zip(names, below, strict=True)
     )
     return known >= min(2, len(names)) or (tops_numbers and len(names) > 2) or _are_keys(names)
+
+
+def _header_language(name: str, input_: Input) -> str | None:
+    """The file's own languages may also be named in one another, as in `Englisch` and `Deutsch`."""
+    known = input_.languages if len(input_.languages) == 2 else ()
+    named = (c for c in known for other in known if languages.is_name(name, c, written_in=other))
+    return field_language(name, input_.wanted) or next(named, None)
 
 
 def _are_keys(names: list[str]) -> bool:
@@ -136,7 +185,8 @@ def guess_roles(sample: Sample, input_: Input) -> dict[str, str]:
     if document and not is_delimited and usual["text"].strip().lower() == "text":
         return document
     sides = _language_fields(values, input_)
-    unread = [n for n in values if n not in sides.values() and _mostly(_is_prose, values[n])]
+    others = (n for n in values if n not in sides.values() and not _mostly(_is_row_id, values[n]))
+    unread = [name for name in others if _mostly(_is_prose, values[name])]
     if len(sides) > 1:
         if unread and not input_.wanted:
             say(f"warning: {input_.paths[0]}: no language is known for {listed(unread)}, so that "
@@ -146,12 +196,14 @@ def guess_roles(sample: Sample, input_: Input) -> dict[str, str]:
         return having(
             "source", "target", "source_language", "target_language", "language_pair", "score"
         )
-    if document and not sides:
+    if document and not sides and not (is_delimited and len(values) == len(input_.languages) == 2):
         return document
     if sides and len(input_.wanted) < 2 and (not unread or input_.wanted):
         return sides
     if is_delimited and (roles := _roles_by_look(values, sides, input_)):
         return roles
+    if sides and not unread:
+        raise UserError(lacks_languages(input_, list(sides)))
     if input_.format == "table" and len(values) == 1:
         raise UserError(
             f"{input_.paths[0]}: has no tab; if commas or semicolons separate its columns, name it "
@@ -168,12 +220,14 @@ def _language_fields(values: dict[str, list[Any]], input_: Input) -> dict[str, s
     path, fields = input_.paths[0], dict[str, str]()
     has_prose = any(_mostly(_is_prose, cells) for cells in values.values())
     for name, cells in values.items():
-        if not (code := field_language(name, input_.wanted)):
+        if not (code := _header_language(name, input_)):
             continue
         if _mostly(lambda cell: _is_number(cell) or not isinstance(cell, str), cells):
             continue
         is_doubtful = name.strip().lower() in _DOUBTFUL or base(code) not in languages.ALL
         is_wanted = base(code) in map(base, input_.wanted)
+        if name.strip().lower() in _DOUBTFUL and cells and all(map(_is_row_id, cells)):
+            continue
         if is_doubtful and not is_wanted and not _mostly(_is_prose, cells):
             has_digits = _mostly(lambda cell: any(map(str.isdigit, str(cell))), cells)
             if has_digits or input_.wanted or (has_prose and name.strip().lower() in _DOUBTFUL):
@@ -263,6 +317,28 @@ def advice(sample: Sample, input_: Input) -> str:
         measure(fields, "", 2)
     count = 1 if len(input_.languages) == 1 else 2
     longest = [place for place in sizes if place in dict(sizes.most_common(count))] or ["NAME"]
-    roles = ["text"] if len(longest) < 2 else input_.languages[:2] or (ENGLISH, "de")
+    texts = ([value_at(find_keys(place, f) or (), f) for f in sample] for place in longest)
+    roles = ["text"] if len(longest) < 2 else input_.languages[:2] or likely_languages(*texts)
+    if len(roles) == 2 and any(map(operator.eq, map(field_language, longest), roles[::-1])):
+        roles = roles[::-1]
     example = shlex.quote(",".join(map("=".join, zip(roles, longest, strict=True))))
     return f"say what they hold, as in --columns {example}, or the source's `columns`"
+
+
+def likely_languages(first: Sequence[Any], second: Sequence[Any]) -> tuple[str, ...]:
+    """English for the side that looks more like it, and the likeliest language for the other.
+
+    This is only for the example in a refusal, which the user is to check.
+    """
+    import py3langid
+
+    def scores(side: Sequence[Any]) -> dict[str, float]:
+        texts = (text[:200] for text in side if isinstance(text, str) and is_text(text))
+        return dict(py3langid.rank(" ".join(texts)))
+
+    sides = [scores(first), scores(second)]
+    behind = [max(side.values()) - side.pop(ENGLISH) for side in sides]
+    is_english_first = behind[0] <= behind[1]
+    other = sides[is_english_first]
+    code = possible_language(max(other, key=other.__getitem__)) or "de"
+    return (ENGLISH, code) if is_english_first else (code, ENGLISH)

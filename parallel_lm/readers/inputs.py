@@ -16,6 +16,7 @@ from parallel_lm.config.corpus import ROLES, Source
 from parallel_lm.errors import UserError
 from parallel_lm.languages import ENGLISH, base
 from parallel_lm.readers import tables, tfds
+from parallel_lm.readers.guessing import advice, likely_languages
 from parallel_lm.readers.lines import (
     damaged,
     mostly_tabbed,
@@ -26,7 +27,7 @@ from parallel_lm.readers.lines import (
 )
 from parallel_lm.readers.locations import matching_files
 from parallel_lm.readers.names import differing_languages, language_in, named_language, named_pair
-from parallel_lm.readers.records import Format, Input
+from parallel_lm.readers.records import WITH_FIELDS, Format, Input
 from parallel_lm.readers.variants import stated_selection
 from parallel_lm.runtime.progress import say
 
@@ -44,12 +45,15 @@ _REFUSED = {
         ["xml", "html", "htm", "sgm", "sgml", "pdf", "docx", "rtf", "srt", "vtt", "resx", "tbx"],
         "convert it to text or JSON lines",
     ),
+    **dict.fromkeys(["strings", "properties", "ftl", "yml", "yaml"], "export it as XLIFF or PO"),
+    **dict.fromkeys(["arrow", "feather"], "save it as NAME.parquet"),
     **dict.fromkeys(["mo", "gmo"], "turn it back into NAME.po with msgunfmt"),
 }
 _BESIDE_MOSES = ("ids", "xml", "scores")
 _NOTES = ("readme", "license", "licence", "citation", "_about", ".")
 _SOURCE_WORD = re.compile(r"(?<![a-z])(src|source)(?![a-z])(?!.*/)")
 _TARGET_WORDS = ("trg", "tgt", "target", "ref", "reference")
+_TARGET_WORD = re.compile(rf"(?<![a-z])({'|'.join(_TARGET_WORDS)})(?![a-z])")
 
 
 def find_inputs(source: Source) -> list[Input]:
@@ -165,7 +169,8 @@ class _Finder:
             elif len(codes) == 2:
                 yield Input("aligned", (first, second), codes, ("source", "target"))
             else:
-                example = shlex.quote(f"en={plain_name(first)},de={plain_name(second)}")
+                one, other = likely_languages(_head(first), _head(second))
+                example = shlex.quote(f"{one}={plain_name(first)},{other}={plain_name(second)}")
                 raise UserError(
                     f"{first}: nothing names its language or that of {plain_name(second)}; say "
                     f"which is which, as in --columns {example}, or the source's `columns`"
@@ -204,9 +209,32 @@ class _Finder:
                 inputs.append(self.single(path, form, named))
         scores = {f"{_stem(path)}.*": [path] for path in paths if suffix_of(path) == "scores"}
         with_source = _join_sources_to_references(siblings)
+        with_source |= self._join_lone_sides(siblings)
+        usable = {p: sides for p, sides in siblings.items() if self._has_stated_language(sides)}
         for pattern, sides in siblings.items():
-            inputs.append(self._aligned(sides, scores.get(pattern, []), pattern in with_source))
+            if usable and pattern not in usable:
+                say(f"warning: {min(sides.values())} is in none of the languages, and is not read")
+            else:
+                sides = self._stated_languages(sides, paths) if self.given else sides
+                inputs.append(self._aligned(sides, scores.get(pattern, []), pattern in with_source))
         return inputs
+
+    def _has_stated_language(self, sides: dict[str, str]) -> bool:
+        return not self.given or not set(map(base, self.given)).isdisjoint(map(base, sides))
+
+    def _join_lone_sides(self, siblings: dict[str, dict[str, str]]) -> set[str]:
+        """Pairs two files whose names differ in more than their language, as WMT's `test.src.en`
+        and `test.ref.A.de` do, if their names or the user say that they are sides."""
+        sides = {code: path for files in siblings.values() for code, path in files.items()}
+        if not len(siblings) == len(sides) == sum(map(len, siblings.values())) == 2:
+            return set()
+        names = " ".join(map(plain_name, sides.values())).lower()
+        is_source_and_target = _SOURCE_WORD.search(names) and _TARGET_WORD.search(names)
+        if not (is_source_and_target or set(map(base, self.given)) == set(map(base, sides))):
+            return set()
+        del siblings[max(siblings)]
+        siblings[min(siblings)] = sides
+        return set(siblings)
 
     def single(self, path: str, form: Format | None, named: tuple[str, ...]) -> Input:
         """The input of one file, whose name gives the languages `named`."""
@@ -215,19 +243,20 @@ class _Finder:
         columns, wanted = self.source.columns, self.wanted
         if columns and form not in (None, "tfds", *tables.FORMATS.values()):
             raise UserError(f"{path}: has no columns; remove `columns`, and set `languages`")
-        if is_positional(columns) and form in ("jsonl", "parquet", "tfds"):
-            # Fields have no order, so a list can only say which languages there are.
-            if columns not in (self.column_languages, ("text",)):
-                raise UserError(
-                    f"{path}: has fields and no columns; give each role a field's name, "
-                    "as in --columns en=source,de=target"
-                )
+        # Fields have no order, so a list can only say which languages there are.
+        if (
+            form in WITH_FIELDS
+            and is_positional(columns)
+            and columns in (self.column_languages, ("text",))
+        ):
             codes, wanted = self.column_languages or codes, self.column_languages or wanted
             columns = ()
         if self.source.paragraphs and not (form or columns):
             return Input("text", (path,), codes)
         if form or columns or codes[1:]:
             return Input(form or "table", (path,), codes, columns, wanted)
+        if not codes and _has_tabs(path):
+            return Input("table", (path,))
         return _plain_text(path, codes)
 
     def _in_order(self, named: tuple[str, ...], path: str) -> tuple[str, ...]:
@@ -245,22 +274,28 @@ class _Finder:
         """Whether a file like `deu.txt`, though named for one language, holds both sides."""
         return len(self.given) == 2 and suffix_of(path) == "txt" and _has_tabs(path)
 
+    def _stated_languages(self, sides: dict[str, str], paths: list[str]) -> dict[str, str]:
+        """The file of each stated language, among files whose names differ only in that."""
+        first = next(iter(sides.values()))
+        labels = self.selection.labels(tuple(sides), first)
+        found = {label: sides[code] for code, label in labels.items()}
+        if absent := [code for code in self.given if code not in found]:
+            others = (path for path in paths if path not in found.values())
+            names = (plain_name(found.get(code) or next(others, "FILE")) for code in self.given)
+            example = shlex.quote(",".join(map("=".join, zip(self.given, names, strict=True))))
+            raise UserError(
+                f"{first}: no file has the same name with {absent[0]} for its language; "
+                f"add one, or say which file is which, as in --columns {example}"
+            )
+        return {code: found[code] for code in self.given}
+
     def _aligned(self, paths: dict[str, str], scores: list[str], has_source: bool) -> Input:
-        """Files whose names differ only in their language."""
         first = next(iter(paths.values()))
-        if self.given:
-            labels = self.selection.labels(tuple(paths), first)
-            found = {label: paths[code] for code, label in labels.items()}
-            if absent := [code for code in self.given if code not in found]:
-                raise UserError(
-                    f"{first}: no file has the same name with {absent[0]} for its language; add "
-                    f"one, or say which file is which, as in --columns {self.given[0]}=FILE,"
-                    f"{self.given[1]}=FILE"
-                )
-            paths = {code: found[code] for code in self.given}
-        elif len(paths) == 1:
+        if len(paths) == 1:
             return _plain_text(first, tuple(paths))
-        elif not has_source and any(suffix_of(path) == "txt" for path in paths.values()):
+        if not (self.given or has_source) and any(
+            suffix_of(path) == "txt" for path in paths.values()
+        ):
             raise UserError(
                 f"{first}: these files may be pairs or documents; for pairs set --langs "
                 f"{','.join(paths)} or the source's `languages`, and for documents give each "
@@ -299,20 +334,28 @@ def _stem(path: str) -> str:
     return f"{path.rpartition('/')[0]}/{plain_name(path).rpartition('.')[0]}"
 
 
-def _has_tabs(path: str) -> bool:
+def _head(path: str) -> list[str]:
     if pathlib.Path(path).is_fifo():  # Looking at its first lines would use them up.
         raise UserError(f"{path}: a pipe; save it to a file, or set `columns`, such as text")
     with contextlib.closing(unchecked_lines(path)) as lines:
-        head = [line for line in itertools.islice(lines, 50) if line.strip()]
+        return [line for line in itertools.islice(lines, 50) if line.strip()]
+
+
+def _has_tabs(path: str) -> bool:
+    """It also refuses a file whose suffix hides that it is XML or JSON."""
+    head = _head(path)
     if head and head[0].lstrip().startswith(("<?xml", "<tmx", "<xliff")):
         raise UserError(f"{path}: holds XML; if it is TMX or XLIFF, name it NAME.tmx or NAME.xlf")
+    if head and all(line.startswith('{"') for line in head):
+        raise UserError(f"{path}: holds JSON; name it NAME.jsonl, or set --columns text")
     return mostly_tabbed(head)
 
 
 def _plain_text(path: str, codes: tuple[str, ...]) -> Input:
     if _has_tabs(path):
+        rows = [{str(n): c for n, c in enumerate(line.split("\t"), 1)} for line in _head(path)]
         raise UserError(
-            f"{path}:1: has tab-separated columns; say what they hold, as in --columns en,de for "
-            "pairs, en,skip for one side or text for whole lines, or the source's `columns`"
+            f"{path}:1: has tab-separated columns; {advice(rows, Input('table', (path,)))}, "
+            "where `text` alone takes whole lines"
         )
     return Input("text", (path,), codes)

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -13,17 +14,19 @@ from parallel_lm.readers import guessing
 from parallel_lm.readers.cells import SAMPLED_ROWS
 from parallel_lm.readers.guessing import SPANS, as_number
 from parallel_lm.readers.names import named_pair, possible_language
-from parallel_lm.readers.records import UNKNOWN, Input, Record, Skipped
+from parallel_lm.readers.records import UNKNOWN, WITH_FIELDS, Input, Record, Skipped
 from parallel_lm.readers.tables import Keys, Row, find_keys, listed, read_rows, value_at
 
 _MISSING = re.compile(r"__NULL__|_ _ NULL _ _")  # The TED talks corpus marks a gap so.
+_EMPTY = frozenset([r"\N", "#N/A", "NULL", "NaN", "<NA>"])  # As databases and spreadsheets do.
 _MOST_LAYOUTS = 1024
 
 
 class Layout:
     """Makes a record from one value for each role."""
 
-    def __init__(self, roles: Sequence[str], input_: Input) -> None:
+    def __init__(self, roles: Sequence[str], input_: Input, sample: Sequence[list] = ()) -> None:
+        """`sample` holds the values of some rows, for the example in a refusal."""
         self._at = {role: index for index, role in enumerate(roles)}
         self._wanted = input_.wanted
         self._codes = tuple(role for role in roles if role not in (*ROLES, SPANS))
@@ -36,9 +39,11 @@ class Layout:
             self._language_roles = self._present("source_language", "target_language")
             self._language_roles = self._language_roles or self._present("language_pair")
             if len(self._codes) != 2 and not self._language_roles:
+                sides = ([row[self._at[role]] for row in sample] for role in text_roles)
+                example = ",".join(guessing.likely_languages(*sides))
                 raise UserError(
                     f"{input_.paths[0]}: nothing says which languages its source and target are; "
-                    "name them in that order, as in --langs en,de, or the source's `languages`"
+                    f"name them in that order, as in --langs {example}, or the source's `languages`"
                 )
         self._text_places = [self._at[role] for role in text_roles]
         self._is_document = text_roles == ("text",)
@@ -52,12 +57,15 @@ class Layout:
             written = [str(values[self._at[role]] or "") for role in self._language_roles]
             if not (codes := _row_languages(tuple(written), len(texts), self._wanted)):
                 return Skipped(line, f"{' and '.join(written)[:40]!r} names no language")
-        if not all(type(text) is str and "NULL" not in text for text in texts):
+        if not all(type(t) is str and "NULL" not in t and t not in _EMPTY for t in texts):
+            texts = [None if isinstance(t, float) and math.isnan(t) else t for t in texts]
             if not all(text is None or isinstance(text, str) for text in texts):
                 return Skipped(line, "its text is not a string")
             codes, texts = self._without_missing(codes, texts)
         score, spans = (values[self._at[r]] if r in self._at else None for r in ("score", SPANS))
-        if score is not None and (score := as_number(written_score := score)) is None:
+        if score in (None, ""):
+            score = None
+        elif (score := as_number(written_score := score)) is None:
             return Skipped(line, f"the score {str(written_score)[:40]!r} is not a number")
         if spans and not _are_spans(spans, len(texts[0])):
             return Skipped(line, "english_spans is not a list of [start, end] within the text")
@@ -71,7 +79,7 @@ class Layout:
     ) -> tuple[tuple[str, ...], list[str]]:
         """A record in many languages loses those that it lacks. A pair gets an empty side."""
         if not self._is_document:
-            texts = [None if text and _MISSING.search(text) else text for text in texts]
+            texts = [None if t in _EMPTY or (t and _MISSING.search(t)) else t for t in texts]
         present = {code: text for code, text in zip(codes, texts, strict=True) if text is not None}
         if len(present) < 2:
             return codes, [text or "" for text in texts]
@@ -127,8 +135,10 @@ def records_of(rows: Iterable[Row | Skipped], input_: Input) -> Iterator[Record 
             if len(layouts) > _MOST_LAYOUTS:
                 layouts.clear()
             try:
-                places = _places([f for f in sample if tuple(f) == names] or [fields], input_)
-                layouts[names] = Layout(list(places), input_), list(places.values())
+                alike = [f for f in sample if tuple(f) == names] or [fields]
+                places = _places(alike, input_)
+                values = [[value_at(keys, f) for keys in places.values()] for f in alike]
+                layouts[names] = Layout(list(places), input_, values), list(places.values())
             except UserError as error:
                 layouts[names] = error
         return layouts[names]
@@ -156,6 +166,11 @@ def _places(sample: list[dict[str, Any]], input_: Input) -> dict[str, Keys]:
     """Where each role is: as the user stated, or else as the names and the first rows show."""
     if not input_.columns:
         return _guessed_places(sample, input_)
+    if is_positional(input_.columns) and input_.format in WITH_FIELDS:
+        raise UserError(
+            f"{input_.paths[0]}: its fields have names and no order; "
+            + guessing.advice(sample, input_)
+        )
     places = {}
     for role, place in roles_and_places(input_.columns):
         if is_positional(input_.columns):

@@ -90,7 +90,8 @@ def is_text(text: str) -> bool:
 
 def mostly_tabbed(lines: Sequence[str]) -> bool:
     """Whether the lines are a table's. A tab at either end of one is only an indent."""
-    return 2 * sum("\t" in line.strip() for line in lines) > len(lines)
+    tabbed = sum("\t" in line.strip() for line in lines)
+    return 2 * tabbed > len(lines) - (tabbed > 1)
 
 
 def unchecked_lines(path: PathLike) -> Generator[str, None, None]:

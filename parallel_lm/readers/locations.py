@@ -39,12 +39,30 @@ def matching_files(pattern: str) -> list[str]:
     return sorted(paths)
 
 
+def last_written(patterns: Iterable[str]) -> float:
+    """The time at which the newest of these files was written."""
+    paths = (
+        path
+        for pattern in patterns
+        for path in (tfds.parts if pattern.startswith(tfds.PREFIX) else matching_files)(pattern)
+    )
+
+    def written(file: str) -> float:
+        filesystem, inner = fsspec.url_to_fs(file)
+        return filesystem.modified(inner).timestamp()
+
+    with concurrent.futures.ThreadPoolExecutor(_REQUESTS) as threads:
+        return max(threads.map(written, set(map(_holder, paths))))
+
+
+def _holder(path: str) -> str:
+    """The file that changes when this input does."""
+    return tfds.description(path) if path.startswith(tfds.PREFIX) else split_archive(path)[0]
+
+
 def file_stamps(paths: Iterable[str]) -> dict[str, Stamp]:
     """In a bucket, each folder with many of the files is listed once, and all side by side."""
-    files = {
-        path: tfds.description(path) if path.startswith(tfds.PREFIX) else split_archive(path)[0]
-        for path in paths
-    }
+    files = {path: _holder(path) for path in paths}
     folders = collections.defaultdict(list)
     stamps: dict[str, Stamp] = {}
     for file in dict.fromkeys(files.values()):

@@ -169,4 +169,14 @@ def field_language(name: str, wanted: tuple[str, ...] = ()) -> str | None:
     """The language that a column or field may be named for, as in `de`, `German` or `de_text`."""
     word = name.strip().removeprefix("translation.")
     word = re.sub(r"(?i)^(text|sentence)[ _]|[ _](text|sentence)s?$", "", word)
-    return possible_language(word, wanted)
+    if code := possible_language(word, wanted):
+        return code
+    # Translation tools write `Portuguese (pt-BR)`, and people `EN (source)`.
+    parts = re.fullmatch(r"([^()]{2,40})\(([^()]{2,40})\)", word)
+    outer = parts and language_in(parts[1], wanted)
+    if not parts or not outer:
+        return None
+    inner = possible_language(parts[2], wanted)
+    if inner and base(inner) == base(outer):
+        return inner
+    return outer if re.fullmatch(r"(?i)source|target|original|translation", parts[2]) else None

@@ -11,6 +11,7 @@ UNKNOWN = ""
 Format = Literal[
     "text", "aligned", "table", "csv", "jsonl", "parquet", "tfds", "tmx", "xliff", "po", "wet"
 ]
+WITH_FIELDS = ("jsonl", "parquet", "tfds")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Record(NamedTuple):
 class Skipped(NamedTuple):
     line: int
     problem: str
-    outcome: Literal["unreadable", "heading"] = "unreadable"
+    outcome: Literal["unreadable", "heading", "other_language"] = "unreadable"
 
 
 def english_pairs(codes: Sequence[str]) -> list[tuple[int, ...]]:

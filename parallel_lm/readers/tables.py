@@ -33,6 +33,7 @@ FORMATS: dict[str, Format] = {
 }
 """By the suffix of a file's name."""
 TITLE_ROWS = 5
+_CUT = " (if a quoted cell holds a tab or a line break, name the file NAME.csv)"
 _PARQUET_ROWS = 256
 _BETWEEN_OBJECTS = re.compile(r"[\s,]*")
 
@@ -83,7 +84,8 @@ def _named(
     width = len(names)
     for line, cells in itertools.chain(head[header.rows :], rows):
         if len(cells) != width and (len(cells) < width or "".join(cells[width:]).strip()):
-            yield Skipped(line, f"{len(cells)} column(s) in place of {width}")
+            is_cut = any(cell.startswith('"') and cell.count('"') % 2 for cell in cells)
+            yield Skipped(line, f"{len(cells)} column(s) in place of {width}" + _CUT * is_cut)
         else:
             yield Row(line, dict(zip(names, cells, strict=False)))
 

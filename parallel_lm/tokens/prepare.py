@@ -44,8 +44,23 @@ _NAMES_VERSION = 1  # Keep it: runs know a store by a fingerprint that covers it
 
 def prepare(config: PrepareConfig, out: PathLike) -> Store:
     """Makes the store in `out`, goes on with it after a kill, or finds it finished."""
+    folder, kept = absolute(out), _kept_tokenizer(config)
+    try:
+        return _prepare(config, kept, out)
+    except UserError:
+        old = Provenance.load(folder)
+        if not (old and old.may_differ_only_in_reading(config, kept, folder)):
+            raise
+        say(
+            f"warning: {folder} is kept as an earlier release made it, though today its sources "
+            "would be read otherwise; to use that reading, or changed settings of a source, "
+            "choose a new folder"
+        )
+        return open_stores(config, out)
+
+
+def _prepare(config: PrepareConfig, kept: Tokenizer | None, out: PathLike) -> Store:
     folder = absolute(out)
-    kept = _kept_tokenizer(config)
     reads, size = plan_reading(config.corpus)
     sources = sorted((name, s.origin, s.min_score) for name, s in config.corpus.sources.items())
     files = fingerprint(sources, [(r.source, repr(r.input), r.stamp) for r in reads])

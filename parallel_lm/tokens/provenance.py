@@ -8,6 +8,7 @@ from typing import Any
 from parallel_lm.config.components import PrepareConfig
 from parallel_lm.config.evaluation import Benchmark
 from parallel_lm.errors import UserError
+from parallel_lm.readers.locations import last_written
 from parallel_lm.runtime.files import Path, PathLike, fingerprint, read_versioned, write_versioned
 from parallel_lm.tokens.store import MANIFEST_FILE
 from parallel_lm.tokens.tokenizer import Tokenizer, tokenizer_file
@@ -139,9 +140,21 @@ class Provenance:
             if sources[name] != digest or passages.get(name) != kept.get(name):
                 raise _different(folder, f"other text or settings in the source {name}")
 
+    def may_differ_only_in_reading(
+        self, config: PrepareConfig, kept: Tokenizer | None, folder: Path
+    ) -> bool:
+        """The first release misread some files, so its digests of them cannot be made again. Its
+        store still stands if no file of its sources has been written since."""
+        if self.store_version > 1 or self.sources.keys() != config.corpus.sources.keys():
+            return False
+        self.check_settings(config, kept, folder)
+        patterns = [file for source in config.corpus.sources.values() for file in source.files]
+        made = last_written([str(folder / PROVENANCE_FILE)])
+        return self.is_finished(folder) and last_written(patterns) <= made
+
 
 def _different(folder: Path, difference: str) -> UserError:
     return UserError(
         f"{folder}: holds a corpus made with {difference}; undo the change, choose a new folder, "
-        "or remove this one if no run has trained on it"
+        f"or use this corpus as it is with corpus.stores={folder}"
     )

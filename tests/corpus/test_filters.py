@@ -44,6 +44,10 @@ def dropping(*sides, language):
         ("ratio", "zh", [PROSE, "委员会开会。"]),
         ("copy", "de", [PROSE, PROSE.upper() + "!"]),
         ("numbers", "de", ["Shipping costs 54 euros", "Der Versand kostet 32 Euro"]),
+        ("numbers", "de", ["The hall has 250 seats.", "Der Saal hat 780 Plätze."]),
+        ("numbers", "de", ["It closes at 6 pm.", "Es schließt um 19 Uhr."]),
+        ("numbers", "de", ["It ends on 24 March.", "Es endet am 24.11."]),
+        ("numbers", "de", ["Height: 500-600mm", "Kickloch: ja"]),
         ("language", "de", [GERMAN, GERMAN]),
         ("language", "nl", [PROSE, GERMAN]),
         ("language", "en", [GERMAN]),
@@ -65,6 +69,18 @@ def test_each_filter_drops_its_kind_and_not_its_neighbours(name, language, texts
         ("ja", ["I am twelve years old.", "私は12歳です。"]),
         ("ar", ["He was born in 1985.", "ولد في عام ١٩٨٥."]),
         ("de", ["Hotel Bella Vista, Palermo, booking", "Hotel Bella Vista, Palermo, Buchung"]),
+        ("de", ["The shop closes at 6 pm.", "Der Laden schließt um 18 Uhr."]),
+        ("de", ["Open from 9 to 5 pm.", "Von 9 bis 17 Uhr geöffnet."]),
+        ("de", ["It ends on 24 December 2021.", "Es endet am 24.12.2021."]),
+        ("de", ["The hotel has 12 rooms.", "Das Hotel hat zwölf Zimmer."]),
+        ("de", ["The 3rd floor is closed.", "Der dritte Stock ist geschlossen."]),
+        ("fr", ["It ends on 12/24/2021.", "Cela finit le 24 décembre 2021."]),
+        ("fr", ["Music of the 1980s", "La musique des années 80"]),
+        ("ja", ["The festival is in December 2021.", "祭りは2021年12月に開かれます。"]),
+        ("ja", ["We leave at 18:30.", "午後6時30分に出発します。"]),
+        ("zh", ["He was born in 1985.", "他生于一九八五年。"]),
+        ("th", ["He was born in 1985.", "เขาเกิดในปี พ.ศ. 2528"]),
+        ("sr", [PROSE, "Policija je saopštila da je vozač prebačen u bolnicu u subotu ujutru."]),
         ("en", [f"Minutes\n{'=' * 20}\n{PROSE}"]),
         ("haw", ["Ua hālāwai ke kōmike i ka Pōʻalua e hoʻoponopono i ke alahaka."]),
     ],
@@ -196,7 +212,7 @@ def test_judged_web_pairs_on_the_half_that_chose_no_threshold(data, tmp_path):
 
     print([(survival(pairs, "V"), 1 - survival(pairs, "A", "L")) for pairs in (kept, default)])
     assert survival(default, "V") >= 0.9
-    assert survival(kept, "A", "L") <= 0.5
+    assert survival(kept, "A", "L") <= 0.35
 
 
 @pytest.mark.parametrize("spelling", ["nob_Latn", "no"])

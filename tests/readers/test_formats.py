@@ -197,6 +197,7 @@ def test_a_prepared_tensorflow_dataset(tmp_path, monkeypatch):
         ("zsm_Latn-eng_Latn.gz", ("ms", "en")),
         ("en-zh_CN.txt.zip", ("en", "zh-CN")),
         ("news_pt-BR.txt", ()),
+        ("deu_Latn.dev", ()),
         ("train-dev.tsv", ()),
     ],
 )

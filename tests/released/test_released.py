@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import pathlib
 import shutil
 
@@ -12,6 +13,8 @@ import pytest
 from parallel_lm.checkpoints.loading import load_model
 from parallel_lm.checkpoints.run_folder import RunFolder
 from parallel_lm.config import load_config
+from parallel_lm.corpus import reading
+from parallel_lm.errors import UserError
 from parallel_lm.evaluation.suite import evaluate
 from parallel_lm.mixtures.loader import run_rows
 from parallel_lm.mixtures.registry import freeze
@@ -75,3 +78,18 @@ def test_the_stored_and_a_new_store_give_the_rows_of_the_release(released, store
         for row in run_rows(config, opened, freeze(config, opened)):
             digest.update(b"".join(row[field].tobytes() for field in sorted(row)))
         assert digest.hexdigest()[:16] == expected, overrides
+
+
+def test_the_store_outlives_a_corrected_reading_but_not_changed_text(released, monkeypatch, capsys):
+    def corrected(input_, max_bad_share, plain=reading.read_records):
+        return list(plain(input_, max_bad_share))[1:]
+
+    config, stored = load_config("tiny.yaml"), Store(released / "store").fingerprint
+    for file in pathlib.Path("text").iterdir():
+        os.utime(file, (1, 1))
+    monkeypatch.setattr(reading, "read_records", corrected)
+    assert prepare(config, "store").fingerprint == stored
+    assert "kept as an earlier release made it" in capsys.readouterr().err
+    pathlib.Path("text/pairs.en-de.tsv").write_text("A dog.\tEin Hund.\n" * 2)
+    with pytest.raises(UserError, match=r"other text.*corpus\.stores="):
+        prepare(config, "store")

@@ -15,12 +15,13 @@ from parallel_lm.runtime.allocator import reuse_freed_memory
 
 HERE = pathlib.Path(__file__).parent
 RESULTS = HERE.parent / "bench.json"
-# Each key's peer environment. `train` and `load` have their peers in this one.
+# Each key's peer environment. `train` and `load` have their peers in this one; `bucket` has none.
 PEERS = {
     "train": None,
     "generate": "peers",
     "evaluate": "peers",
     "load": None,
+    "bucket": None,
     "clean": "peers",
     "hbm": "maxtext",
 }

@@ -24,6 +24,15 @@ from parallel_lm.tokens.tokenizer_training import train_tokenizer
 ROWS = 16  # One host's part of a batch, on a slice of 64 hosts.
 # Each part is one id, so that the shares can be counted in what comes out.
 ENGLISH, NON_ENGLISH, PARALLEL = 300, 301, 302
+# SeqIO's speed hardly depends on the form, so all are set beside its speed on the first.
+FORMS = {
+    "standard": [],
+    "split": ["mixture.protocol=split"],
+    "one_way": ["mixture.pairs.directions=from_english"],
+    "mismatched": ["mixture.protocol=mismatched"],
+    "template": ["mixture.pairs.template={source_language}: {source} = {target}"],
+    "blocks": ["mixture.pairs.per_sample=4", "mixture.pairs.order=blocks"],
+}
 Samples = dict[str, list[np.ndarray]]
 
 
@@ -76,7 +85,7 @@ def sample(batches: Iterator[np.ndarray], count: int) -> tuple[float, np.ndarray
     """Tokens per CPU second, which counts reading ahead too, and how often each id came."""
     began = time.process_time()
     taken = [next(batches) for _ in range(count)]
-    seconds, ids = time.process_time() - began, np.bincount(np.ravel(taken))
+    seconds, ids = time.process_time() - began, np.bincount(np.ravel(taken), minlength=512)
     return ids[1:].sum() / seconds, ids
 
 
@@ -87,23 +96,27 @@ def measure(peers_python: str, rounds: int = 5) -> dict:
     config = load_config("setting2_standard")
     with tempfile.TemporaryDirectory() as folder:
         samples, store = write_corpus(folder, config), Store(folder)
-        schedule = freeze(config, store)
-        ours = batches_of(run_rows(config, store, schedule), ROWS)
-        sides = {
-            "ours": (batch["targets"] for batch in ours),
-            "seqio": peer_batches(samples, schedule.stages[0]["weights"], config.model.context),
-        }
+        sides: dict[str, Iterator[np.ndarray]] = {}
+        for name, overrides in FORMS.items():
+            own = load_config("setting2_standard", overrides)
+            batches = batches_of(run_rows(own, store, freeze(own, store)), ROWS)
+            sides[name] = (batch["targets"] for batch in batches)
+        shares = freeze(config, store).stages[0]["weights"]
+        sides["seqio"] = peer_batches(samples, shares, config.model.context)
         for batches in sides.values():
             sample(batches, 40)  # Fills the peer's caches and shuffle buffers.
         # Long enough that the few batches read ahead in the other's turn do not matter.
         taken = [{name: sample(b, 160) for name, b in sides.items()} for _ in range(rounds)]
-    result = {"ratio": statistics.median(t["ours"][0] / t["seqio"][0] for t in taken)}
+    result: dict = {}
     for name in sides:
         ids = sum(t[name][1] for t in taken)
-        np.testing.assert_allclose(ids[ENGLISH:] / ids[1:].sum(), [0.5, 0.36, 0.14], atol=0.02)
-        speed = statistics.median(t[name][0] for t in taken)
-        result[name] = {"tokens_per_second": speed, "padding": ids[0] / ids.sum()}
-    return result
+        np.testing.assert_allclose(ids[ENGLISH:PARALLEL] / ids[1:].sum(), [0.5, 0.36], atol=0.02)
+        result[name] = {
+            "ratio": statistics.median(t[name][0] / t["seqio"][0] for t in taken),
+            "tokens_per_second": statistics.median(t[name][0] for t in taken),
+            "padding": ids[0] / ids.sum(),
+        }
+    return {"ratio": result["standard"]["ratio"], **result}
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ import numpy as np
 from parallel_lm.errors import UserError
 from parallel_lm.runtime.files import is_remote
 
+DERIVED_FOLDER = "derived"
 BLOCK_BYTES = 512
 _CHECKSUM_BYTES = 4
 
@@ -100,4 +101,7 @@ def _mapped(array: FlatArray) -> mmap.mmap:
 
 
 def damaged(path: str, how: str) -> UserError:
-    return UserError(f"{path}: {how}; copy the store again, or prepare it into a new folder")
+    fix = "copy the store again, or prepare it into a new folder"
+    if path.split("/")[-2:-1] == [DERIVED_FOLDER]:
+        fix = "delete its folder, which the next run makes again"
+    return UserError(f"{path}: {how}; {fix}")

@@ -19,10 +19,10 @@ import numpy as np
 from parallel_lm.config.corpus import CorpusConfig
 from parallel_lm.corpus.engine import CorpusJob, open_engine
 from parallel_lm.runtime.files import Path, is_remote
+from parallel_lm.tokens.arrays import DERIVED_FOLDER
 from parallel_lm.tokens.lists import Coding, PairList
 from parallel_lm.tokens.shards import Shard, ShardFiles, ShardWriter
 
-DERIVED_FOLDER = "derived"
 SMALL_STORE_BYTES = 2**26
 """The copies of a smaller store take seconds to make, so they are not kept."""
 _LEAST_KEPT = 0.9

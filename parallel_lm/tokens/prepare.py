@@ -17,7 +17,7 @@ from parallel_lm.corpus.statistics import KEPT, CleaningStatistics, by_source_an
 from parallel_lm.errors import UserError
 from parallel_lm.runtime.files import Path, PathLike, absolute, fingerprint, is_remote
 from parallel_lm.runtime.progress import say, working
-from parallel_lm.tokens.derived import DERIVED_FOLDER
+from parallel_lm.tokens.arrays import DERIVED_FOLDER
 from parallel_lm.tokens.encoding import Encode, balanced_sample
 from parallel_lm.tokens.provenance import (
     Provenance,

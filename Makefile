@@ -1,9 +1,9 @@
-# Each target builds .venv first, from the versions pinned in constraints.txt.
+# Each target but test-latest builds .venv first, from the versions pinned in constraints.txt.
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := UV_PYTHON_DOWNLOADS=never $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt
 
-.PHONY: demo test pytest lint bench
+.PHONY: demo test test-latest pytest lint bench
 
 demo: .venv/installed
 	$(BIN)/parallel-lm demo --out runs/demo
@@ -12,6 +12,13 @@ test: lint pytest
 
 pytest: .venv/installed-for-tests
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# What a user gets from `pip install .` today: the newest libraries, with no constraints.
+test-latest:
+	$(PYTHON) -m venv --clear .venv-latest
+	rm -rf build
+	.venv-latest/bin/pip install --quiet --no-compile . pytest
+	.venv-latest/bin/pytest -o pythonpath= tests/test_journey.py
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .

@@ -18,9 +18,12 @@ def test_the_public_names_and_their_arguments():
     def public(module):
         return {name: getattr(module, name) for name in module.__all__}
 
-    names = public(parallel_lm.config) | public(parallel_lm.mixtures)
+    names = public(parallel_lm) | public(parallel_lm.config) | public(parallel_lm.mixtures)
     assert inspect.isclass(names.pop("Config"))
     assert {name: list(inspect.signature(f).parameters) for name, f in names.items()} == {
+        "run_study": ["config", "out"],
+        "load_report": ["folder"],
+        "load_model": ["place"],
         "load_config": ["source", "overrides"],
         "preset_names": [],
         "bind": ["config", "stores"],

@@ -109,7 +109,7 @@ class MixtureConfig(Section):
     pairs: PairsConfig = PairsConfig()
     shares: Shares | None = None
     """Token shares of a run with one stage. Set one of `shares`, `stages` and `name`."""
-    stages: tuple[Stage, ...] | None = None
+    stages: Annotated[tuple[Stage, ...], pydantic.Field(min_length=1)] | None = None
     """Stages, in order."""
     name: str | None = None
     """A SeqIO Mixture over this package's Tasks, in place of shares and a protocol."""

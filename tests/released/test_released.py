@@ -1,4 +1,4 @@
-"""A store and a run of each released format must open, whole. Never write these folders anew."""
+"""A store, a run and a study of each released format must open. Never write these anew."""
 
 import hashlib
 import json
@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import pytest
 
+import parallel_lm
 from parallel_lm.checkpoints.loading import load_model
 from parallel_lm.checkpoints.run_folder import RunFolder
 from parallel_lm.config import load_config
@@ -93,3 +94,20 @@ def test_the_store_outlives_a_corrected_reading_but_not_changed_text(released, m
     pathlib.Path("text/pairs.en-de.tsv").write_text("A dog.\tEin Hund.\n" * 2)
     with pytest.raises(UserError, match=r"other text.*corpus\.stores="):
         prepare(config, "store")
+
+
+def test_the_study_reopens_with_nothing_retrained_and_takes_a_further_seed(released):
+    def checkpoints():
+        files = pathlib.Path("study/runs").glob("*-seed0/checkpoints/**/*")
+        return {file: file.stat().st_mtime_ns for file in files}
+
+    before, stored = checkpoints(), parallel_lm.load_report("study")["runs"]
+    planned = run("study", "study.yaml", "--out", "study", "--dry-run", "--json").stdout
+    assert all(step["done"] for step in json.loads(planned)["steps"])
+    narrower = parallel_lm.run_study(load_config("study.yaml", ["study.protocols=split"]), "study")
+    for arm in ("standard", "split"):
+        now, then = (runs[arm]["bits_per_byte"]["score"] for runs in (narrower["runs"], stored))
+        assert now == pytest.approx(then, abs=1e-4)
+    wider = parallel_lm.run_study(load_config("study.yaml", ["study.seeds=1"]), "study")
+    assert [len(wider["runs"][arm]["seeds"]) for arm in ("standard", "split")] == [2, 2]
+    assert checkpoints() == before

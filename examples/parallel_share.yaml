@@ -7,7 +7,8 @@ corpus:
     german: {files: tatoeba/deu-eng.zip}
 mixture:
   shares: {english: rest, non_english: 0.15}
-train: {tokens: 3M}
+model: {context: 96, width: 64, mlp_width: 192}
+train: {tokens: 2M, rows: 16, optimizer: {learning_rate: 1e-2}}
 evaluation:
   benchmarks:
     multi30k: {data: "multi30k/test_2016_flickr.{lang}.gz"}

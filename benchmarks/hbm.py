@@ -14,7 +14,7 @@ import sys
 import tempfile
 
 from parallel_lm.config import load_config
-from parallel_lm.runtime import cluster
+from parallel_lm.runtime import accelerators
 from parallel_lm.training.collectives import collectives
 from parallel_lm.training.tpu_plan import compile_step
 
@@ -55,7 +55,7 @@ def our_program() -> tuple[str, dict[str, int]]:
 
 
 def maxtext_program(peers_python: str, **settings: object) -> tuple[str, dict[str, int]]:
-    cluster.set_tpu_flags()
+    accelerators.set_tpu_flags("v5e")
     variables = os.environ | {"DECOUPLE_GCLOUD": "TRUE", "JAX_PLATFORMS": "cpu"}
     variables["ALLOW_MULTIPLE_LIBTPU_LOAD"] = "1"
     variables.pop("TPU_LIBRARY_PATH", None)  # Our JAX has set it to our own libtpu.

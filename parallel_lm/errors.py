@@ -1,4 +1,4 @@
-"""The error that a user can mend."""
+"""The errors that a command reports in one line."""
 
 import contextlib
 import difflib
@@ -7,6 +7,10 @@ from collections.abc import Iterable, Iterator
 
 class UserError(Exception):
     """A mistake in the input. The message is one line: where it is, what is wrong, and the fix."""
+
+
+class TransientError(Exception):
+    """A service is failing. The input is not at fault, and the same command may work later."""
 
 
 @contextlib.contextmanager

@@ -7,7 +7,14 @@ from typing import Any
 from parallel_lm.config.base import flattened
 from parallel_lm.config.components import RunConfig
 from parallel_lm.errors import UserError
-from parallel_lm.runtime.files import Path, PathLike, absolute, read_versioned, write_versioned
+from parallel_lm.runtime.files import (
+    Path,
+    PathLike,
+    absolute,
+    is_remote,
+    read_versioned,
+    write_versioned,
+)
 from parallel_lm.tokens.tokenizer import TOKENIZER_FILE, SentencePieceTokenizer, Tokenizer
 
 RUN_FILE = "run.json"
@@ -23,6 +30,15 @@ class RunFolder:
 
     def exists(self) -> bool:
         return (self.path / RUN_FILE).exists()
+
+    def has_trained(self) -> bool:
+        """Whether anything here came from the stored settings. Until then they may change, as they
+        must when the first step runs out of memory."""
+        if not self.exists():
+            return False
+        outputs = ("results", "damaged_checkpoint")
+        names = (path.name for path in self.path.iterdir())
+        return any(name.startswith(outputs) for name in names) or bool(self.saved_steps())
 
     def refuse_a_study(self) -> None:
         if not self.exists() and (inside := sorted((self.path / "runs").glob(f"*/{RUN_FILE}"))):
@@ -54,7 +70,12 @@ class RunFolder:
     ) -> None:
         """Starts a new run, or checks that these settings and data continue the one here.
         `origin` holds the config's other sections, which are stored for the record."""
-        if not self.exists():
+        if not self.has_trained():
+            if self.exists():
+                for name in (TOKENIZER_FILE, self.metrics_file.name):
+                    (self.path / name).unlink(missing_ok=True)
+            for cached in ("record", "config"):
+                vars(self).pop(cached, None)
             tokenizer.save(self.path)
             content = {"config": origin | config.model_dump(mode="json"), "data": data}
             write_versioned(self.path / RUN_FILE, _FORMAT, _VERSION, content)
@@ -89,7 +110,11 @@ class RunFolder:
         return _steps_in(self.results)
 
     def saved_steps(self) -> list[int]:
-        return _steps_in(self.checkpoints)
+        steps = _steps_in(self.checkpoints)
+        if not is_remote(self.path):
+            return steps
+        # A bucket cannot rename a folder, so there Orbax writes in place and then leaves a mark.
+        return [n for n in steps if (self.checkpoints / f"{n}/commit_success.txt").exists()]
 
 
 def _steps_in(folder: Path) -> list[int]:

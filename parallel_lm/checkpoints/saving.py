@@ -1,6 +1,9 @@
 """Sharded, asynchronous checkpoints that are checked when they are restored."""
 
 import contextlib
+import json
+import re
+import time
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -10,11 +13,21 @@ import orbax.checkpoint as ocp
 from orbax.checkpoint import checkpoint_managers as policies
 
 from parallel_lm.checkpoints.run_folder import RunFolder
-from parallel_lm.errors import UserError
-from parallel_lm.runtime import cluster
+from parallel_lm.errors import TransientError, UserError
+from parallel_lm.runtime import cluster, faults
+from parallel_lm.runtime.files import Path
 from parallel_lm.runtime.progress import say
 
 Items = dict[str, Any]  # "weights", and for a trainer "optimizer": each a tree of arrays.
+
+_SECONDS_BEFORE_TRIES = (0, 0.5, 5)
+# What a try at restoring can find. The hosts go by the largest, so damage counts only if no host
+# has met anything else that could explain it.
+_SOUND, _DAMAGED, _UNAVAILABLE, _NO_ACCESS, _NO_MEMORY = range(5)
+# TensorStore raises ValueError for everything, and begins the message with a status code.
+_STATUS_OF_NO_DAMAGE = re.compile(
+    r"(UNKNOWN|INTERNAL|CANCELLED|RESOURCE_EXHAUSTED|UNIMPLEMENTED): |Bad Request"
+)
 
 
 @jax.jit
@@ -63,20 +76,29 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
         """The items on the shardings of `abstract`, and the weights' checksum."""
         if step not in self.steps():
             raise UserError(f"{self._run.path}: no checkpoint of step {step}, only {self.steps()}")
-        arguments = {name: ocp.args.StandardRestore(tree) for name, tree in abstract.items()}
-        composite = ocp.args.Composite(**arguments, checksums=ocp.args.JsonRestore())
-        problem = ""
-        try:
-            restored = self._manager.restore(step, args=composite)
-        except Exception as error:  # Orbax and TensorStore raise many kinds, plain Exception too.
-            problem = f"{type(error).__name__}: {error!s:.100}"
-        if not cluster.on_any_host(bool(problem)):
-            items = {name: restored[name] for name in abstract}
-            found = {name: _digest(tree)[0].tolist() for name, tree in items.items()}
-            if all(restored["checksums"].get(name) == sums for name, sums in found.items()):
-                return items, found["weights"]
-            problem = "its checksum differs"
-        raise DamagedCheckpoint(f"{self._run.checkpoints / str(step)}: unreadable ({problem})")
+        folder, findings = self._run.checkpoints / str(step), []
+        for seconds in _SECONDS_BEFORE_TRIES:
+            time.sleep(seconds)
+            items, expected, error = _read(folder, abstract)
+            problem = faults.one_line(error) if error else "see another host's log"
+            if (finding := cluster.largest(_finding(error))) == _SOUND:
+                found = {name: _digest(tree)[0].tolist() for name, tree in items.items()}
+                if found == expected:
+                    return items, found["weights"]
+                finding, problem = _DAMAGED, "its checksum differs"
+            del items, error  # The devices may have no room for two copies.
+            findings.append(finding)
+            # Libraries can take a failed request for a missing file, so damage must show twice.
+            if findings.count(_DAMAGED) == 2:
+                raise DamagedCheckpoint(f"{folder}: unreadable ({problem})")
+            if finding == _NO_MEMORY:
+                raise MemoryError(f"restoring {folder}")
+            if finding == _NO_ACCESS:
+                raise UserError(f"{folder}: may not be read ({problem}); check its permissions")
+        raise TransientError(
+            f"{folder}: cannot be read just now ({problem}). It stays as it is, and the same "
+            "command goes on from it when the storage is back"
+        )
 
     def restore_newest(self, abstract: Items) -> tuple[int, Items, list[int]]:
         """Passes over damaged checkpoints, saying so."""
@@ -103,13 +125,53 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
     def _reporting_failed_writes(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
-            cause = "the disk is full" if "No space left" in str(error) else f"{error!s:.200}"
-            raise UserError(
+        except Exception as error:
+            is_full = faults.is_disk_full(error)
+            needs_user = is_full or faults.lacks_access(error)
+            is_storage = isinstance(error, OSError | ValueError) or faults.as_transient(error)
+            if not (needs_user or is_storage):
+                raise
+            cause = "the disk is full" if is_full else faults.one_line(error)
+            raise (UserError if needs_user else TransientError)(
                 f"{self._run.checkpoints}: could not save ({cause}). Earlier checkpoints are "
-                "whole; mend that, and the same command goes on from the newest"
+                "whole, and once that is mended the same command goes on from the newest"
             ) from None
 
 
 class DamagedCheckpoint(UserError):
     pass
+
+
+def _read(folder: Path, abstract: Items) -> tuple[Items, dict[str, Any], Exception | None]:
+    """Returns the items and their stored checksums, or else the error that this host met.
+
+    Each host reads its own shards, so one may fail alone. The manager's `restore` ends with a
+    barrier at which the others would then wait for ever. The handler has none.
+    """
+    try:
+        checksums = json.loads((folder / "checksums" / "metadata").read_bytes())
+        with contextlib.closing(ocp.StandardCheckpointHandler()) as handler:
+            items = {
+                name: handler.restore(folder / name, args=ocp.args.StandardRestore(tree))
+                for name, tree in abstract.items()
+            }
+        return items, {name: checksums[name] for name in items}, None
+    except Exception as error:  # Orbax and TensorStore raise many kinds, plain Exception too.
+        return {}, {}, error
+
+
+def _finding(error: Exception | None) -> int:
+    """Only data that is missing or cannot be parsed is damage. An unknown error is not."""
+    if error is None:
+        return _SOUND
+    if faults.is_out_of_memory(error):
+        return _NO_MEMORY
+    if faults.as_transient(error):
+        return _UNAVAILABLE
+    if faults.lacks_access(error):
+        return _NO_ACCESS
+    causes = list(faults.causes(error))
+    if any(_STATUS_OF_NO_DAMAGE.match(str(cause)) for cause in causes):
+        return _UNAVAILABLE
+    is_bad_data = any(isinstance(c, FileNotFoundError | ValueError | LookupError) for c in causes)
+    return _DAMAGED if is_bad_data else _UNAVAILABLE

@@ -1,15 +1,18 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
-import errno
+import contextlib
 import importlib
 import os
 import re
 import sys
+import threading
+from collections.abc import Iterator
 
 import typer
 
 from parallel_lm.cli.stopping import stopping_on_ctrl_c
-from parallel_lm.errors import UserError
+from parallel_lm.errors import TransientError, UserError
+from parallel_lm.runtime import faults
 from parallel_lm.runtime.allocator import collect_garbage_seldom, reuse_freed_memory
 from parallel_lm.runtime.logs import report_faults_once
 
@@ -18,6 +21,7 @@ _RESUMING = dict.fromkeys(
     ["demo", "study", "prepare", "train", "posttrain", "synthesize"],
     " The same command goes on from here.",
 ) | {"eval": " The same command skips any results that were kept."}
+_SECONDS_TO_AWAIT_OTHER_HOSTS = 15
 
 
 def build_app() -> typer.Typer:
@@ -40,23 +44,34 @@ def main() -> None:
     report_faults_once()
     # A shell leaves the `~` of `--out=~/a` alone.
     words = [re.sub(r"^(--[\w-]+=)(~.*)", _at_home, word) for word in sys.argv[1:]]
+    stopped = "Stopped." + _RESUMING.get("".join(words[:1]), "")
+    with exiting_on_errors(), stopping_on_ctrl_c(stopped):
+        build_app()(words, prog_name="parallel-lm")
+
+
+@contextlib.contextmanager
+def exiting_on_errors() -> Iterator[None]:
+    """Prints an error in one line. The status is 2 for a mistake and 75 for a failing service."""
     try:
-        with stopping_on_ctrl_c("Stopped." + _RESUMING.get("".join(words[:1]), "")):
-            build_app()(words, prog_name="parallel-lm")
+        with faults.explained():
+            yield
     except UserError as error:
-        _fail(str(error))
-    except OSError as error:
-        if error.errno == errno.ENOSPC:
-            _fail("the disk is full; make room, and the same command goes on")
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        _fail(str(error), 2)
+    except TransientError as error:
+        _fail(str(error), os.EX_TEMPFAIL)
 
 
 def _at_home(option: re.Match[str]) -> str:
     return option[1] + os.path.expanduser(option[2])  # noqa: PTH111
 
 
-def _fail(message: str) -> None:
+def _fail(message: str, status: int) -> None:
     # Spells out even harmless unseen characters, since one may be the very mistake.
     spelled = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message)
-    print(f"error: {spelled}", file=sys.stderr)
-    sys.exit(2)
+    print(f"error: {spelled}", file=sys.stderr, flush=True)
+    # At exit JAX waits minutes for the other hosts, and then aborts with a status of its own.
+    deadline = threading.Timer(_SECONDS_TO_AWAIT_OTHER_HOSTS, os._exit, [status])
+    deadline.daemon = True
+    if (jax := sys.modules.get("jax")) and jax.distributed.is_initialized():
+        deadline.start()
+    sys.exit(status)

@@ -31,7 +31,7 @@ def plan(
     mfu: Annotated[float, typer.Option(min=0.01, max=1, help="The MFU to assume.")] = 0.5,
     as_json: AsJson = False,
 ) -> None:
-    """Compile the real step for a TPU slice, with no TPU, and say whether it fits."""
+    """Say whether a run fits a TPU slice, by compiling its step or else by an estimate."""
     from parallel_lm.config import load_config
 
     settings = load_config(config, overrides or ())

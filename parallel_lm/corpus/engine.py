@@ -13,6 +13,7 @@ from typing import Any, Protocol, TypeVar
 
 from parallel_lm.config.corpus import CorpusConfig
 from parallel_lm.errors import UserError
+from parallel_lm.runtime import faults
 from parallel_lm.runtime.files import Path, fingerprint, write_whole
 from parallel_lm.runtime.progress import progress
 
@@ -33,6 +34,7 @@ Assignment = tuple[CorpusJob, str]
 Runner = Callable[[list[Assignment]], Iterator[object]]
 
 
+@faults.explained("lower corpus.workers")
 def run_job(assignment: Assignment) -> None:
     """The result is written last, so a job that has one is complete."""
     job, stem = assignment

@@ -86,7 +86,8 @@ class TaskResult(pydantic.BaseModel):
         return result_file(self.group, self.benchmark, self.direction or self.language)
 
     def save(self, folder: PathLike) -> None:
-        write_versioned(Path(folder) / self.file_name, _FORMAT, _VERSION, self.model_dump())
+        file = Path(folder) / self.file_name
+        write_versioned(file, _FORMAT, _VERSION, self.model_dump(), checksum=True)
 
     @classmethod
     def load(cls, path: PathLike) -> "TaskResult":

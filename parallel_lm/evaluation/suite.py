@@ -105,7 +105,9 @@ def _load(path: Path) -> TaskResult | None:
 
 def _stored(folder: Path, task: BenchmarkTask, stamp: str) -> TaskResult | None:
     name = result_file(task.benchmark.reported_group, task.name, task.direction or task.language)
-    found = map(_load, (folder / name, _aside(folder, name, stamp)))
+    found = [_load(folder / name), _load(_aside(folder, name, stamp))]
+    if not found[0] and (folder / name).exists():
+        say(f"warning: {folder / name} is damaged, and will be replaced")
     return next((result for result in found if result and result.fingerprint == stamp), None)
 
 

@@ -77,10 +77,10 @@ def _pallas_gpu(interpret: bool) -> Kernel:
     return kernel
 
 
-def kernel_name(layout: Layout, length: int) -> str:
+def kernel_name(layout: Layout, length: int, platform: str | None = None) -> str:
     if layout.config.attention != "auto":
         return layout.config.attention
-    fused = {"tpu": "splash", "gpu": "pallas_gpu"}.get(layout.platform, "plain")
+    fused = {"tpu": "splash", "gpu": "pallas_gpu"}.get(platform or layout.platform, "plain")
     return fused if length % _TILE == 0 else "plain"
 
 

@@ -15,11 +15,15 @@ _LARGEST_SLICE = 8192
 _FEWEST_SLICES = 4
 
 
+def slice_size(vocab_size: int) -> int:
+    return min(_LARGEST_SLICE, math.ceil(vocab_size / _FEWEST_SLICES))
+
+
 def token_losses(
     hidden_BLD: jax.Array, table_VD: jax.Array, targets_BL: jax.Array, layout: Layout
 ) -> jax.Array:
     vocab_size, width = table_VD.shape
-    size = min(_LARGEST_SLICE, math.ceil(vocab_size / _FEWEST_SLICES))
+    size = slice_size(vocab_size)
     slices_NSD = jnp.pad(table_VD, ((0, -vocab_size % size), (0, 0))).reshape(-1, size, width)
     exact_TD = hidden_BLD.reshape(-1, width).astype(jnp.float32)  # Its gradient sums over slices.
 

@@ -3,12 +3,13 @@
 import dataclasses
 import math
 from collections.abc import Sequence
+from typing import cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental import mesh_utils
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from parallel_lm.config.model import DeviceConfig
 from parallel_lm.errors import UserError
@@ -66,13 +67,8 @@ def make_layout(
     config, devices = config or DeviceConfig(), devices or jax.devices()
     on_tpu = devices[0].platform == "tpu"
     slices = len({getattr(device, "slice_index", 0) for device in devices}) if on_tpu else 1
-    data = config.data or slices
-    if len(devices) % (data * config.tensor) or data % slices:
-        raise UserError(
-            f"devices.data ({data}) times devices.tensor ({config.tensor}) must divide the "
-            f"{len(devices)} device(s), and devices.data be a multiple of the {slices} slice(s)"
-        )
-    shape = (data // slices, len(devices) // (data * config.tensor), config.tensor)
+    data, fsdp, tensor = _mesh_shape(config, len(devices), slices)
+    shape = (data // slices, fsdp, tensor)
     if slices > 1:  # Only gradients cross the slow network between slices.
         grid = mesh_utils.create_hybrid_device_mesh(
             shape, (slices, 1, 1), devices, allow_split_physical_axes=True
@@ -82,3 +78,18 @@ def make_layout(
     else:
         grid = np.array(devices).reshape(shape)
     return Layout(Mesh(grid, MESH_AXES), config)
+
+
+def abstract_layout(config: DeviceConfig, devices: int, slices: int = 1) -> Layout:
+    """The layout of devices that this machine lacks. It gives shapes and shardings, and no more."""
+    return Layout(cast(Mesh, AbstractMesh(_mesh_shape(config, devices, slices), MESH_AXES)), config)
+
+
+def _mesh_shape(config: DeviceConfig, devices: int, slices: int) -> tuple[int, int, int]:
+    data = config.data or slices
+    if devices % (data * config.tensor) or data % slices:
+        raise UserError(
+            f"devices.data ({data}) times devices.tensor ({config.tensor}) must divide the "
+            f"{devices} device(s), and devices.data be a multiple of the {slices} slice(s)"
+        )
+    return data, devices // (data * config.tensor), config.tensor

@@ -1,23 +1,140 @@
-"""Files from the Hugging Face Hub, by way of its own cache."""
+"""Files from the Hugging Face Hub, by way of its own cache.
 
+The Hub limits the calls from each address, and a pod's workers may all share one. So when
+PARALLEL_LM_HUB_COPY names a folder that they share, only the first host asks the Hub. It copies
+what it gets into that folder, where the other hosts and later slices find it.
+"""
+
+import fnmatch
+import os
+import pathlib
+import shutil
+import sys
+import time
+import uuid
 from typing import Any
 
-from parallel_lm.errors import UserError
-from parallel_lm.runtime.files import Path
+from parallel_lm.errors import TransientError, UserError
+from parallel_lm.runtime import faults
+from parallel_lm.runtime.files import (
+    Path,
+    cache_folder,
+    fingerprint,
+    is_remote,
+    read_versioned,
+    write_versioned,
+)
+from parallel_lm.runtime.progress import say
+
+_FORMAT, _VERSION = "Hub copy", 1
+_TOO_MANY_REQUESTS = 429
+_TRIES = 7  # With the default wait, these outlast the Hub's window of five minutes.
+_DEFAULT_WAIT_SECONDS = 60
+_LONGEST_WAIT_SECONDS = 300
+_SECONDS_TO_AWAIT_FIRST_HOST = 1800
+
+# A repository is looked up once. Asking for its commit after that costs no call to the Hub's API.
+_commits: dict[str, str] = {}
 
 
 def download(repository: str, patterns: list[str], **options: Any) -> Path:
     """The local folder that holds the repository's files that match."""
+    name = f"{repository.replace('/', '--')}-{fingerprint(repository, options)}"
+    if not (shared := os.environ.get("PARALLEL_LM_HUB_COPY")):
+        return _from_hub(name, repository, patterns, options)
+    copy = Path(shared) / name
+    listing = copy / f"{fingerprint(patterns)}.json"
+    if not _is_copied(listing):
+        if earlier := next(copy.glob("*.json"), None):  # All of a copy is of one commit.
+            _commits[name] = read_versioned(earlier, _FORMAT, _VERSION)["commit"]
+        snapshot = _from_hub(name, repository, patterns, options)
+        files = _matching(snapshot, patterns)
+        for file in files:
+            _copy_whole(snapshot / file, copy / snapshot.name / file)
+        write_versioned(listing, _FORMAT, _VERSION, {"commit": snapshot.name, "files": files})
+        return snapshot
+    content = read_versioned(listing, _FORMAT, _VERSION)
+    local = Path(cache_folder()) / "hub" / name / content["commit"]
+    for file in content["files"]:
+        if not (local / file).exists():
+            _copy_whole(copy / content["commit"] / file, local / file)
+    return local
+
+
+def _is_copied(listing: Path) -> bool:
+    """Any host but the first waits for the copy. It watches the folder and joins no collective,
+    because the first host also fetches while the others wait in one."""
+    jax = sys.modules.get("jax")
+    if jax and jax.distributed.is_initialized() and jax.process_index() > 0:
+        deadline = time.monotonic() + _SECONDS_TO_AWAIT_FIRST_HOST
+        while not listing.exists() and time.monotonic() < deadline:
+            time.sleep(1)
+    return listing.exists()
+
+
+def _matching(folder: Path, patterns: list[str]) -> list[str]:
+    root = pathlib.Path(folder)
+    names = (str(file.relative_to(root)) for file in root.rglob("*") if file.is_file())
+    return sorted(name for name in names if any(fnmatch.fnmatchcase(name, p) for p in patterns))
+
+
+def _copy_whole(source: Path, target: Path) -> None:
+    partial = target if is_remote(target) else target.with_name(f".{uuid.uuid4().hex}.partial")
+    if partial != target:
+        target.parent.mkdir(parents=True, exist_ok=True)
+    with source.open("rb") as reader, partial.open("wb") as writer:
+        shutil.copyfileobj(reader, writer, 2**24)
+    if partial != target:
+        partial.replace(target)
+
+
+def _from_hub(name: str, repository: str, patterns: list[str], options: dict[str, Any]) -> Path:
     import huggingface_hub
     from huggingface_hub import errors, utils
 
     utils.disable_progress_bars()
-    try:
-        folder = huggingface_hub.snapshot_download(repository, allow_patterns=patterns, **options)
-    except (OSError, errors.HFValidationError) as error:
-        cause = str(error).strip().split("\n")[0]
-        raise UserError(
-            f"{repository}: could not be fetched from the Hugging Face Hub ({cause:.100}); "
-            "check the name, run `hf auth login` if it is gated, or name a local copy"
-        ) from None
-    return Path(str(folder))
+    if name in _commits:
+        options = options | {"revision": _commits[name]}
+    tries = 0
+    while True:
+        try:
+            found = huggingface_hub.snapshot_download(
+                repository, allow_patterns=patterns, **options
+            )
+        except (OSError, errors.HTTPError, errors.HFValidationError) as error:
+            responses = (getattr(cause, "response", None) for cause in faults.causes(error))
+            response = next((one for one in responses if one is not None), None)
+            status, tries = getattr(response, "status_code", 0), tries + 1
+            if status != _TOO_MANY_REQUESTS or tries == _TRIES:
+                raise _failure(repository, error, status) from None
+            seconds = _seconds_to_wait(response)
+        else:
+            _commits[name] = (folder := Path(str(found))).name
+            return folder
+        say(f"{repository}: the Hub has had too many requests; waiting {seconds} seconds")
+        time.sleep(seconds)
+
+
+def _seconds_to_wait(response: Any) -> int:
+    from huggingface_hub.utils import parse_ratelimit_headers
+
+    limit = parse_ratelimit_headers(response.headers)
+    asked = str(limit.reset_in_seconds if limit else response.headers.get("Retry-After"))
+    return (
+        min(int(asked) + 1, _LONGEST_WAIT_SECONDS) if asked.isdecimal() else _DEFAULT_WAIT_SECONDS
+    )
+
+
+def _failure(repository: str, error: Exception, status: int) -> Exception:
+    from huggingface_hub import errors
+
+    start = f"{repository}: could not be fetched from the Hugging Face Hub"
+    unanswered = not status and any(isinstance(c, errors.HTTPError) for c in faults.causes(error))
+    if unanswered or status >= 500 or status in (408, _TOO_MANY_REQUESTS):
+        why = f"it answered {status}" if status else "no answer"
+        return TransientError(f"{start} ({why}); try again later, or name a local copy")
+    cause = str(error).strip().split("\n")[0]
+    return UserError(
+        f"{start} ({cause:.100}); "
+        "check the name, run `hf auth login` if it is gated, or name a local copy"
+    )

@@ -5,13 +5,18 @@ import ctypes
 import gc
 import platform
 
+from parallel_lm.runtime.accelerators import computes_on_cpu
+
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # From malloc.h.
 
 
 def reuse_freed_memory() -> None:
     """glibc hands a CPU step's buffers back to the kernel and faults them in again at the next,
-    which costs a small model a quarter of its speed. Call this before any thread starts."""
-    if platform.libc_ver()[0] == "glibc":
+    which costs a small model a quarter of its speed. Call this before any thread starts.
+
+    An accelerator's host is left alone: its many threads would wait for each other in one arena.
+    """
+    if platform.libc_ver()[0] == "glibc" and computes_on_cpu():
         for option, value in ((_TRIM_THRESHOLD, 2**31 - 1), (_MMAP_MAX, 0), (_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(option, value)
 

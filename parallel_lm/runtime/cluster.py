@@ -2,7 +2,6 @@
 
 import functools
 import os
-import pathlib
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -10,40 +9,21 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from parallel_lm.errors import UserError
+from parallel_lm.errors import TransientError, UserError
+from parallel_lm.runtime import accelerators, faults
+from parallel_lm.runtime.files import cache_folder
 
 T = TypeVar("T")
 
-# Lets FSDP's collectives run behind the matrix products.
-TPU_FLAGS = {
-    "xla_tpu_enable_async_collective_fusion": "true",
-    "xla_tpu_enable_async_collective_fusion_fuse_all_gather": "true",
-    "xla_tpu_enable_async_collective_fusion_multiple_steps": "true",
-    "xla_tpu_overlap_compute_collective_tc": "true",
-    "xla_enable_async_all_gather": "true",
-    "xla_tpu_enable_data_parallel_all_reduce_opt": "true",
-    "xla_tpu_data_parallel_opt_different_sized_ops": "true",
-}
-
-
-def set_tpu_flags() -> None:
-    """Must run before libtpu loads. A flag that the user has set stays as it is."""
-    given = os.environ.get("LIBTPU_INIT_ARGS", "")
-    ours = [f"--{name}={value}" for name, value in TPU_FLAGS.items() if f"--{name}=" not in given]
-    os.environ["LIBTPU_INIT_ARGS"] = " ".join([*ours, given]).strip()
-    if not any(any(pathlib.Path("/dev").glob(chip)) for chip in ("accel*", "vfio/[0-9]*")):
-        # With no chip, libtpu serves only as a compiler, but complains unless these are set.
-        os.environ.setdefault("TPU_ACCELERATOR_TYPE", "v5litepod-4")
-        os.environ.setdefault("TPU_WORKER_HOSTNAMES", "localhost")
+_SUCCEEDED, _CRASHED, _MISTAKE, _OUTAGE = range(4)
 
 
 @functools.cache
 def join() -> None:
     """Call before any use of a device. Hosts find each other only if the environment says how."""
-    set_tpu_flags()
+    accelerators.set_tpu_flags(accelerators.tpu_generation())
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        cache = pathlib.Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser()
-        jax.config.update("jax_compilation_cache_dir", str(cache / "parallel_lm" / "compiled"))
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     if jax.distributed.is_initialized():
         return
@@ -65,20 +45,28 @@ def is_leader() -> bool:
     return jax.process_index() == 0
 
 
+def largest(number: int) -> int:
+    """The largest of the hosts' numbers. Every host must call this, and all get one answer."""
+    if jax.process_count() == 1:
+        return number
+    return int(multihost_utils.process_allgather(np.array(number, np.int32)).max())
+
+
 def on_any_host(flag: bool) -> bool:
     """Every host must call this, and all get one answer."""
-    if jax.process_count() == 1:
-        return flag
-    return bool(multihost_utils.process_allgather(np.array(flag)).any())
+    return bool(largest(flag))
 
 
 def on_leader(work: Callable[[], T]) -> T | None:
-    """Runs `work` on the first host while the others wait, and stops them too if it fails."""
+    """Runs `work` on the first host while the others wait. If it fails, they all stop with the same
+    kind of error, since a supervisor decides by the kind whether to try again."""
     try:
         result = work() if is_leader() else None
-    except (UserError, OSError):
-        on_any_host(True)
+    except Exception as error:
+        is_mistake = isinstance(error, UserError | OSError)
+        largest(_OUTAGE if faults.as_transient(error) else _MISTAKE if is_mistake else _CRASHED)
         raise
-    if on_any_host(False):
-        raise UserError("the first host stopped; its log says why")
+    if outcome := largest(_SUCCEEDED):
+        kind = {_MISTAKE: UserError, _OUTAGE: TransientError}.get(outcome, RuntimeError)
+        raise kind("the first host stopped; its log says why")
     return result

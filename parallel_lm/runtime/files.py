@@ -5,41 +5,60 @@ import hashlib
 import json
 import os
 import pathlib
+import re
 import uuid
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import fsspec.config
-from etils import epath
+from etils.epath import gpath
 
 from parallel_lm.errors import UserError
 
-Path = epath.Path
 PathLike = str | os.PathLike[str]
 
 # gcsfs would remember each listing for ever, and so miss what other hosts and Orbax write.
 fsspec.config.conf.setdefault("gs", {}).setdefault("cache_timeout", 0)
 
 
-_their_glob = type(Path()).glob
+class Path(gpath.PosixGPath):
+    """A local or gs:// path. It corrects two wrong answers of etils' own class.
 
+    A path that is derived from one of these keeps the class, so Orbax gets the corrections too.
+    """
 
-def _glob(folder: epath.Path, pattern: str) -> Iterator[epath.Path]:
-    escaped = Path(glob.escape(os.fspath(folder)))
-    return _their_glob(escaped if escaped != folder and folder.exists() else folder, pattern)
+    def __new__(cls, *parts: PathLike) -> Self:
+        path = super().__new__(cls, *parts)
+        if parts and re.match(r"\w+://", os.fspath(parts[0])) and not is_remote(path):
+            raise UserError(f"{parts[0]}: an unknown kind of storage; name a local path or gs://")
+        return path
 
+    def glob(self, pattern: str) -> Iterator[Self]:
+        """etils takes the folder's own name for a pattern too. Under `try[1]`, Orbax would then
+        miss its own files, and save checkpoints that cannot be read."""
+        return gpath.PosixGPath.glob(type(self)(glob.escape(os.fspath(self))), pattern)
 
-# etils takes a folder's own name for a pattern too. Under `try[1]`, Orbax would then miss its own
-# files and save checkpoints that cannot be read, so the mend has to be in the class that it uses.
-type(Path()).glob = _glob
+    def is_dir(self) -> bool:
+        """gcsfs answers no when its request fails, which would hide a checkpoint or a run."""
+        if not is_remote(self):
+            return super().is_dir()
+        try:
+            return self.stat().is_directory
+        except FileNotFoundError:
+            return False
 
 
 def is_remote(path: PathLike) -> bool:
     return "://" in os.fspath(path)
 
 
-def absolute(path: PathLike) -> epath.Path:
+def absolute(path: PathLike) -> Path:
     return Path(path) if is_remote(path) else Path(path).resolve()
+
+
+def cache_folder() -> pathlib.Path:
+    """Where this machine keeps what can be made again."""
+    return pathlib.Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser() / "parallel_lm"
 
 
 def local_matches(pattern: str) -> list[str]:
@@ -76,8 +95,13 @@ def write_whole(path: PathLike, content: bytes | str) -> None:
         partial.unlink(missing_ok=True)
 
 
-def write_versioned(path: PathLike, kind: str, version: int, content: dict[str, Any]) -> None:
+def write_versioned(
+    path: PathLike, kind: str, version: int, content: dict[str, Any], *, checksum: bool = False
+) -> None:
+    """With `checksum`, `read_versioned` notices any later change to the content."""
     stamped = {"format": kind, "version": version, **content}
+    if checksum:  # Of the content as it will be read: JSON turns numbers that are keys into text.
+        stamped["checksum"] = fingerprint(json.loads(json.dumps(content)))
     write_whole(path, json.dumps(stamped, ensure_ascii=False, indent=1) + "\n")
 
 
@@ -93,6 +117,8 @@ def read_versioned(path: PathLike, kind: str, version: int) -> dict[str, Any]:
         raise UserError(f"{path}: not a {kind} of parallel-lm; choose another folder")
     if (found := content.pop("version", None)) not in range(1, version + 1):
         raise UserError(f"{path}: {kind} version {found} is unknown here; upgrade parallel-lm")
+    if "checksum" in content and content.pop("checksum") != fingerprint(content):
+        raise UserError(f"{path}: damaged (its checksum differs); restore it or make it again")
     return content
 
 

@@ -26,6 +26,7 @@ class History:
     corpora: frozenset[str] = frozenset()
     """The finished token stores."""
     started: dict[str, RunFolder] = dataclasses.field(default_factory=dict)
+    """The runs that have saved something. Any other may still take new settings."""
     finished: frozenset[str] = frozenset()
     synthetic_stores: frozenset[tuple[str, ...]] = frozenset()
     """The values of `corpus.stores` that already hold synthetic pairs."""
@@ -33,7 +34,8 @@ class History:
 
 def read_history(study: Path, arms: Sequence[Arm]) -> History:
     files = [*study.glob(f"runs/*/{RUN_FILE}"), *study.glob(f"synthesis/*/base/{RUN_FILE}")]
-    started = {str(file.parent.relative_to(study)): RunFolder(file.parent) for file in files}
+    runs = {str(file.parent.relative_to(study)): RunFolder(file.parent) for file in files}
+    started = {folder: run for folder, run in runs.items() if run.has_trained()}
     plan = Plan.read(study) if (study / PLAN_FILE).exists() else _inferred_plan(study, started)
     places = {FIRST_CORPUS, *(inputs.corpus for inputs in plan.inputs.values())}
     configs = [*(arm.config for arm in arms), *(inputs.config for inputs in plan.inputs.values())]

@@ -9,6 +9,7 @@ from typing import Any
 from parallel_lm import demo
 from parallel_lm.config import Config
 from parallel_lm.errors import UserError, blaming
+from parallel_lm.runtime import faults
 from parallel_lm.runtime.files import Path, PathLike, absolute
 from parallel_lm.runtime.lock import holding
 from parallel_lm.runtime.progress import say
@@ -73,7 +74,7 @@ def run_step(step: Step, study: Path, is_done: bool) -> Any:
     work finished, or goes on where a killed command stopped."""
     is_trainer = isinstance(step, Train | Posttrain)
     lock = Path(step.folder) / "lock" if is_trainer else study / "steps" / f"{step.name}.lock"
-    with blaming(step.blame), contextlib.ExitStack() as stack:
+    with blaming(step.blame), faults.explained(), contextlib.ExitStack() as stack:
         on_first_host(lambda: stack.enter_context(holding(lock)))
         if not is_done and (receipt := status.receipt_of(step, study)):
             on_first_host(lambda: receipt.unlink(missing_ok=True))

@@ -56,7 +56,7 @@ def train(config: Config, out: PathLike) -> None:
     cluster.join()
     step = Train(config=RunConfig.of(config), stores=(), folder=str(out))
     step.check_devices()
-    if (run := RunFolder(out)).exists():
+    if (run := RunFolder(out)).has_trained():
         run.require_same(config)
         refuse_new_sources(config, run.path / "corpus")
     config, stores = _corpus_on_all_hosts(config, out)

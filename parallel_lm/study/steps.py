@@ -184,7 +184,7 @@ class Train(Step):
         data = DataConfig.of(config)
         if tasks := real_tasks(data):
             require_data(tasks, data, store)
-        elif is_whole and not run.exists():
+        elif is_whole and not run.has_trained():
             from parallel_lm.mixtures.registry import freeze
 
             require_data(freeze(data, store).tasks, data, store)

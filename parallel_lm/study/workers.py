@@ -14,6 +14,7 @@ from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING
 
 from parallel_lm.errors import UserError
+from parallel_lm.runtime import faults
 from parallel_lm.runtime.allocator import collect_garbage_seldom, reuse_freed_memory
 from parallel_lm.runtime.logs import report_faults_once
 from parallel_lm.runtime.progress import say
@@ -125,7 +126,8 @@ def _serve(connection: Connection) -> None:
         while True:
             work = connection.recv()
             try:
-                work()
+                with faults.explained():
+                    work()
             except Exception as error:
                 error.add_note(traceback.format_exc())
                 connection.send(error)

@@ -123,7 +123,7 @@ def _as_a_run(
 
 def _require_same_settings(config: TranslatorConfig, run: RunFolder) -> None:
     """Names the key that the user set, and not the one of `train` that follows from it."""
-    if not run.exists():
+    if not run.has_trained():
         return
     if "base model" not in run.record["data"]:
         raise UserError(f"{run.path}: holds a pretraining run; choose another --out")

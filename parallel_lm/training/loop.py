@@ -16,18 +16,24 @@ from parallel_lm.config.components import RunConfig
 from parallel_lm.errors import UserError
 from parallel_lm.model.sharding import Layout, make_layout
 from parallel_lm.model.weights import Weights
-from parallel_lm.runtime import cluster
+from parallel_lm.runtime import cluster, faults
 from parallel_lm.runtime.files import PathLike
 from parallel_lm.runtime.lock import locked
 from parallel_lm.runtime.progress import progress, say
 from parallel_lm.tokens.tokenizer import Tokenizer
 from parallel_lm.training.interrupts import GO_ON, SAVE, Interrupts
 from parallel_lm.training.monitor import MetricsLog, Window
+from parallel_lm.training.software import record_start
 from parallel_lm.training.start import starting_state
 from parallel_lm.training.step import State, abstract_batch, make_step
 
 # (first step, this host's rows of a batch) -> this host's part of each batch from there on
 Batches = Callable[[int, Sequence[int]], Iterator[Mapping[str, np.ndarray]]]
+
+_TO_SAVE_MEMORY = (
+    "set devices.remat=full or raise devices.microbatches. Until the run has a checkpoint, you may "
+    "also lower its rows or its model's size"
+)
 
 
 def milestone_steps(config: RunConfig, data: Mapping[str, Any]) -> set[int]:
@@ -53,13 +59,14 @@ def fit(
     run, layout = RunFolder(out), make_layout(config.devices)
     train_step = make_step(config, layout, len(sources))
     milestones = milestone_steps(config, data)
-    with contextlib.ExitStack() as stack:
+    with faults.explained(_TO_SAVE_MEMORY), contextlib.ExitStack() as stack:
         cluster.on_leader(lambda: stack.enter_context(locked(run.path)))
         cluster.on_leader(lambda: run.open_for(config, tokenizer, data, origin or {}))
         checkpoints = stack.enter_context(Checkpoints(run, config.checkpoints.keep, milestones))
         step, state = starting_state(config, layout, checkpoints, initial)
         if step >= config.steps:
             return
+        cluster.on_leader(lambda: record_start(run, step))
         log = stack.enter_context(MetricsLog(run, step)) if cluster.is_leader() else None
         interrupts = stack.enter_context(Interrupts(layout, 60 * config.checkpoints.every_minutes))
         advance = stack.enter_context(progress(run.path.name, config.steps, step))

@@ -19,7 +19,7 @@ from parallel_lm.training.start import require_branchable
 
 def schedule_of(config: RunConfig, store: Store, run: RunFolder) -> Schedule:
     """The mixture frozen in the run's folder. Only a new run loads SeqIO to look it up."""
-    if run.exists():
+    if run.has_trained():
         run.require_same(config)
         return Schedule(run.record["data"]["mixture"]["stages"], config.train.rows)
     with working("Looking up the mixture"):
@@ -34,7 +34,7 @@ def require_trainable(config: RunConfig, store: Store, run: RunFolder) -> None:
             f"model.vocab_size={config.model.vocab_size} is smaller than the corpus's tokenizer; "
             f"raise it to {store.tokenizer.vocab_size}"
         )
-    if config.train.branch_from and not run.exists():
+    if config.train.branch_from and not run.has_trained():
         require_branchable(config, RunFolder(config.train.branch_from), store.tokenizer.fingerprint)
 
 

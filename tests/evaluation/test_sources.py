@@ -1,5 +1,6 @@
 """The paper's suite from a stand-in for the Hub, and datasets that tensorflow-datasets built."""
 
+import collections
 import hashlib
 import http.server
 import io
@@ -14,8 +15,10 @@ from pyarrow import parquet
 
 from parallel_lm import languages
 from parallel_lm.config import load_config
-from parallel_lm.errors import UserError
+from parallel_lm.errors import TransientError, UserError
 from parallel_lm.evaluation.suite import not_covered
+from parallel_lm.readers import hub as hub_module
+from parallel_lm.readers.benchmarks import locations
 from parallel_lm.readers.benchmarks.items import read_items
 from parallel_lm.readers.suite import suite_tasks
 from tests.evaluation.examples import questions
@@ -55,13 +58,21 @@ def hub_files():
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
-    repositories = hub_files()
+    """Yields the requests that it has had, and a list of statuses to answer the next ones with."""
+    repositories, requests, failures = hub_files(), [], []
+    monkeypatch.setattr(hub_module, "_commits", {})
+    locations._hub_files.cache_clear()
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             _, owner, name, verb, *rest = self.path.removeprefix("/api")[1:].split("/")
             files, status = repositories.get(f"{owner}/{name}"), 200
-            if files is None or (verb == "revision" and "refs%2Fconvert%2Fparquet" not in rest[0]):
+            requests.append(self.path)
+            if failures:
+                body, status = b"{}", failures.pop(0)
+            elif files is None or (
+                verb == "revision" and "refs%2Fconvert%2Fparquet" not in rest[0]
+            ):
                 body, status = b"{}", 404
             elif verb == "resolve":
                 body = files["/".join(rest[1:])]
@@ -73,6 +84,7 @@ def hub(tmp_path, monkeypatch):
             self.send_header("Content-Length", len(body))
             self.send_header("ETag", hashlib.sha1(body).hexdigest())
             self.send_header("X-Repo-Commit", COMMIT)
+            self.send_header("RateLimit", '"api";r=0;t=41')
             self.end_headers()
             self.wfile.write(body * (self.command == "GET"))
 
@@ -90,7 +102,7 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-        yield
+        yield requests, failures
         server.shutdown()
 
 
@@ -115,6 +127,37 @@ def test_the_papers_table_of_benchmark_by_language(hub):
         for code in languages.NON_ENGLISH
         if code not in has
     ]
+    # Each repository is looked up once and listed once.
+    calls = collections.Counter(path.split("/")[4] for path in hub[0] if path.startswith("/api"))
+    assert set(calls.values()) == {2}
+
+
+XNLI_EN = ("xnli", "hub:facebook/xnli/en:validation", "en")
+
+
+def test_a_rate_limit_is_waited_out(hub, monkeypatch):
+    waits = []
+    monkeypatch.setattr(hub_module.time, "sleep", waits.append)
+    hub[1].extend([429, 429])
+    assert read_items(*XNLI_EN)
+    assert waits == [42, 42]
+
+
+def test_a_failing_hub_is_no_mistake_of_the_users(hub):
+    hub[1].append(503)
+    with pytest.raises(TransientError, match="it answered 503"):
+        read_items(*XNLI_EN)
+
+
+def test_another_machine_reads_the_shared_copy_and_asks_the_hub_nothing(hub, tmp_path, monkeypatch):
+    monkeypatch.setenv("PARALLEL_LM_HUB_COPY", str(tmp_path / "bucket"))
+    first = [item.solved for item in read_items(*XNLI_EN)]
+    hub[0].clear()
+    locations._hub_files.cache_clear()
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "another disk"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "another disk"))
+    assert [item.solved for item in read_items(*XNLI_EN)] == first
+    assert hub[0] == []
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Paths as people type them."""
 
 import pytest
+from etils import epath
 
 from parallel_lm.config import load_config
 from parallel_lm.errors import UserError
@@ -18,6 +19,10 @@ def test_a_folders_name_is_no_pattern(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path / name)
     assert read(["*.txt"]) == [{"en": "Mine."}]
     assert [item.context for item in read_items("translation", "*.{lang}.txt", "en")] == ["Mine."]
+
+
+def test_other_users_of_etils_keep_its_own_glob():
+    assert type(epath.Path()).glob.__module__ == "etils.epath.gpath"
 
 
 def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):

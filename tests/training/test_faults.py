@@ -1,5 +1,6 @@
 """Killing a run loses nothing. PARALLEL_LM_TEST_KILLS=20 is the long form."""
 
+import json
 import os
 import random
 import shlex
@@ -8,10 +9,12 @@ import signal
 import subprocess
 import time
 
+import jax
 import pytest
 
 from parallel_lm.checkpoints.run_folder import RunFolder
 from parallel_lm.runtime.lock import locked
+from parallel_lm.training.software import record_start
 from tests.commands import PARALLEL_LM, environment, refusal, run
 from tests.training.trainers import (
     STEPS,
@@ -31,7 +34,7 @@ KILLS = int(os.environ.get("PARALLEL_LM_TEST_KILLS", 3))
 @pytest.fixture
 def halfway(unbroken, tmp_path):
     """The unbroken run, as if it had stopped after saving step 50."""
-    out = shutil.copytree(unbroken, tmp_path / "a run, 半分")
+    out = shutil.copytree(unbroken, tmp_path / "a run[1], 半分")
     for step in saved_steps(out)[1:]:
         shutil.rmtree(out / "checkpoints" / str(step))
     return out
@@ -121,6 +124,50 @@ def test_a_loss_that_is_not_finite_reaches_no_checkpoint(store, tmp_path):
     changes = ["train.optimizer.learning_rate=1e30", "checkpoints.every_steps=5"]
     assert "not finite" in refusal(*arguments(store, tmp_path, *changes))
     assert saved_steps(tmp_path) == []
+
+
+def out_of_memory(*words):
+    """The one line of a command whose model takes hundreds of GB, with 64 GB of addresses."""
+    command = ["prlimit", f"--as={2**36}", *PARALLEL_LM, *words, "model.mlp_width=1000000000"]
+    result = subprocess.run(command, capture_output=True, text=True, env=environment())
+    assert result.returncode == 2 and "Traceback" not in result.stderr, result.stderr
+    return result.stderr.splitlines()[-1]
+
+
+@pytest.mark.skipif(not shutil.which("prlimit"), reason="needs prlimit")
+def test_after_running_out_of_memory_the_folder_takes_smaller_settings(store, unbroken, tmp_path):
+    line = out_of_memory(*arguments(store, tmp_path, "train.rows=16"))
+    assert "out of memory" in line and "devices.microbatches" in line
+    assert RunFolder(tmp_path).config.train.rows == 16
+    run(*arguments(store, tmp_path))
+    assert_same_run(tmp_path, unbroken)
+
+
+@pytest.mark.skipif(not shutil.which("prlimit"), reason="needs prlimit")
+def test_so_does_an_arm_of_a_study(store, tmp_path):
+    study = ["study", "smoke", "--out", str(tmp_path), f"corpus.stores={store}"]
+    study += ["study.protocols=standard", "train.tokens=2048", "--only", "train-standard-seed0"]
+    assert "arm standard: out of memory" in out_of_memory(*study, "--jobs", "2")
+    run(*study)
+    assert RunFolder(tmp_path / "runs/standard-seed0").saved_steps() == [2]
+    assert "model.mlp_width=64, not 32" in refusal(*study, "model.mlp_width=32")
+
+
+def test_results_keep_a_folders_settings_when_its_checkpoints_are_gone(halfway):
+    shutil.rmtree(halfway / "checkpoints")
+    assert not RunFolder(halfway).has_trained()
+    (halfway / "results").mkdir()
+    assert RunFolder(halfway).has_trained()
+
+
+def test_going_on_with_other_software_is_recorded_and_warned_of(halfway, capsys):
+    file = halfway / "software.json"
+    record_start(RunFolder(halfway), 50)
+    assert not capsys.readouterr().err
+    file.write_text(file.read_text().replace(f'"jax": "{jax.__version__}"', '"jax": "0.1"'))
+    record_start(RunFolder(halfway), 60)
+    assert f"jax was 0.1 and is {jax.__version__}" in capsys.readouterr().err
+    assert [start["step"] for start in json.loads(file.read_text())["starts"]] == [0, 50, 60]
 
 
 def test_two_trainers_cannot_share_a_folder(store, halfway):

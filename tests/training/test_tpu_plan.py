@@ -1,4 +1,4 @@
-"""`plan` with the real TPU compiler, and the count of collectives."""
+"""`plan` with the real TPU compiler and without it, and the count of collectives."""
 
 import importlib.util
 import json
@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import pytest
 from jax.sharding import PartitionSpec
 
+from benchmarks.memory import estimate_over_analysis
 from parallel_lm.config import load_config
 from parallel_lm.errors import UserError
 from parallel_lm.model.sharding import Layout, make_layout
@@ -134,12 +135,32 @@ def test_the_papers_steps_lower_for_a_tpu_with_its_attention_kernel(monkeypatch,
     ],
 )
 def test_the_search_finds_the_least_remat_that_fits(monkeypatch, own, fitting, least, advice):
-    monkeypatch.setattr(tpu_plan, "slice_devices", lambda *_: jax.devices()[:4])
-    monkeypatch.setitem(tpu_plan.CHIPS, "cpu", tpu_plan.CHIPS["TPU v5 lite"])
     monkeypatch.setattr(tpu_plan, "_attempt", lambda *arguments: {"fits": arguments[-1] in fitting})
     result = tpu_plan.make_plan(load_config("smoke", [f"devices.remat={own}"]), "v5e-4")
     assert (result["fits"], result["least_remat"]) == (own in fitting, least)
     assert result["advice"] == advice
+
+
+def test_without_the_compiler_the_plan_is_an_estimate_and_says_so(monkeypatch):
+    monkeypatch.setattr(tpu_plan, "has_compiler", lambda: False)
+    config = load_config("setting5_standard", ["train.rows=256"])
+    result = tpu_plan.make_plan(config, "v5e-256")
+    assert result["estimated"] and result["fits"] and "collectives" not in result
+    assert 2.55 < result["peak_hbm_gib"] < 1.5 * 2.55  # The TPU compiler's figure for this step.
+    assert "Fits, by estimate: about 3." in tpu_plan.describe(result)
+    too_small = tpu_plan.make_plan(config, "v5e-4")
+    assert not too_small["fits"] and "use a larger slice" in too_small["advice"]
+    assert too_small["chip_hours"] == pytest.approx(result["chip_hours"])
+    assert tpu_plan.make_plan(config, "v5p-128", 2)["mesh"] == {"data": 2, "fsdp": 64, "tensor": 1}
+
+
+@pytest.mark.parametrize("remat", ["none", "attention"])
+def test_the_estimate_is_near_xlas_own_analysis(remat):
+    model = (
+        "model={vocab_size: 8192, context: 256, layers: 8, width: 256, heads: 4, mlp_width: 704}"
+    )
+    config = load_config("paper", [model, "train.rows=32", f"devices.remat={remat}"])
+    assert 0.9 < estimate_over_analysis(config) < 1.2
 
 
 @pytest.mark.parametrize("tpu", ["", "h100", "v5e", "v5e-1", "v5e-100", "v5e-512", "v5p-4"])

@@ -40,13 +40,12 @@ out_of() {
   printf '%s\n' "$out"
 }
 
-# Packs the checkout as it is now, so that a slice made next week runs the same code.
+# Packs the checkout and its pinned versions, so that a slice made next week runs the same software.
 pack() {
   scratch=$(mktemp -d)
   trap 'rm -rf "$scratch"' EXIT
   archive=$scratch/parallel-lm.tar.gz
-  cp "$root/launch/worker.sh" "$scratch/parallel-lm-worker.sh"
-  (cd "$root" && find pyproject.toml setup.py README.md LICENSE parallel_lm configs \
+  (cd "$root" && find pyproject.toml constraints.txt setup.py README.md LICENSE parallel_lm configs \
     -type f ! -name '*.pyc' | LC_ALL=C sort | COPYFILE_DISABLE=1 tar -cf - -T -) | gzip -n >"$archive"
 }
 

@@ -7,5 +7,7 @@
 source "$(dirname "$0")/pod.sh"
 (($# == 0)) || refuse "$1: this script takes no arguments; see --help"
 describe_pod
+check_ssh_agent
 request_state >/dev/null
+slices_state >/dev/null
 create_pod

@@ -5,5 +5,5 @@
 # shellcheck source=launch/pod.sh
 source "$(dirname "$0")/pod.sh"
 (($# == 0)) || refuse "$1: this script takes no arguments; see --help"
-pack
+pack_for_workers "$@"
 install_package

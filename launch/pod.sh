@@ -7,13 +7,42 @@ source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
   refuse "set POD_NAME to a name of lower-case letters, digits and hyphens, such as setting2"
 [[ -n ${POD_ZONE-} ]] || refuse "set POD_ZONE to the pod's zone, such as us-west4-a"
 [[ ${POD_SLICES:=1} =~ ^[1-9][0-9]*$ ]] || refuse "POD_SLICES must be 1 or more, not $POD_SLICES"
-for setting in "${POD_POLL_SECONDS:=60}" "${POD_STOP_SECONDS:=300}"; do
+for setting in "${POD_POLL_SECONDS:=60}" "${POD_STOP_SECONDS:=300}" "${POD_CALL_SECONDS:=180}" \
+  "${POD_PATIENCE_SECONDS:=3600}"; do
   [[ $setting =~ ^[0-9]+(\.[0-9]+)?$ ]] || refuse "POD_…_SECONDS must be a number, not $setting"
 done
 $dry_run || command -v gcloud >/dev/null || refuse "gcloud is not on PATH; install Google Cloud's CLI"
 read -ra ssh_flags <<<"--zone=$POD_ZONE ${POD_SSH_FLAGS-}"
+timeout=$(command -v timeout || command -v gtimeout) ||
+  say "warning: a call that hangs will never end; install GNU coreutils, which has \`timeout\`"
 
-requests() { run gcloud compute tpus queued-resources "$@" "--zone=$POD_ZONE" --quiet </dev/null; }
+calculate() { awk "BEGIN { print $1 }"; } # The settings may be fractions, which bash lacks.
+
+# Installing, creating and deleting take minutes when all goes well.
+slow_call_seconds=$(calculate "10 * $POD_CALL_SECONDS")
+patience_seconds=$(calculate "int($POD_PATIENCE_SECONDS)")
+
+# tpus SECONDS ARGUMENT...: calls gcloud, which sets no time limit itself, and ends it after SECONDS.
+tpus() (
+  seconds=$1 status=0
+  shift
+  if $dry_run || [[ -z $timeout ]]; then
+    run gcloud compute tpus "$@" </dev/null
+    exit
+  fi
+  # `timeout` makes a process group, to end gcloud's ssh children too. Ctrl-C does not reach that.
+  "$timeout" --kill-after=10 "$seconds" gcloud compute tpus "$@" </dev/null 3>&- &
+  trap 'kill $!' INT TERM HUP
+  wait $! || status=$?
+  ((status != 124 && status != 137)) || say "gcloud's $2 gave no answer in $seconds seconds"
+  exit $status
+)
+
+requests() {
+  local seconds=$slow_call_seconds
+  [[ $1 != list ]] || seconds=$POD_CALL_SECONDS
+  tpus "$seconds" queued-resources "$@" "--zone=$POD_ZONE" --quiet
+}
 
 # Prints the request's state, or MISSING. Unlike `describe`, `list` tells that from an outage.
 request_state() {
@@ -23,10 +52,29 @@ request_state() {
       END { print state }'
 }
 
-# As request_state, but waits out a lost connection. Call request_state once before relying on it.
-known_state() {
+# Prints the state of the slice that is worst off: LOST, REPAIRING, UNRESPONSIVE or ACTIVE.
+slices_state() {
+  tpus "$POD_CALL_SECONDS" tpu-vm list '--format=value(name.basename(),state,health)' \
+    "--zone=$POD_ZONE" --quiet |
+    awk -v name="^$POD_NAME-[0-9]+$" -v slices="$POD_SLICES" '$1 ~ name {
+        lost += $2 ~ /^(PREEMPTED|TERMINATED|UNKNOWN)$/
+        ready += $2 == "READY" && $3 != "UNHEALTHY_MAINTENANCE"
+        silent += $3 == "TIMEOUT"
+      }
+      END { print (lost ? "LOST" : ready < slices ? "REPAIRING" : silent ? "UNRESPONSIVE" : "ACTIVE") }'
+}
+
+# A request can stay ACTIVE after it has lost a slice, so then the slices are asked too.
+pod_state() {
   local state
-  until state=$(request_state); do sleep "$POD_POLL_SECONDS"; done
+  state=$(request_state) || return 1
+  if [[ $state == ACTIVE ]]; then slices_state; else echo "$state"; fi
+}
+
+# known STATE_FUNCTION: waits out a lost connection. Call the function once before relying on this.
+known() {
+  local state
+  until state=$("$1"); do sleep "$POD_POLL_SECONDS"; done
   echo "$state"
 }
 
@@ -48,10 +96,35 @@ describe_pod() {
   create_flags=("--accelerator-type=$accelerator" "--runtime-version=$runtime" "${extra[@]}")
 }
 
-# Returns once the pod is ACTIVE. A suspended or failed request is never refilled, so it is replaced.
+# With several workers, gcloud's scp stops if an ssh agent holds other keys but not gcloud's own.
+check_ssh_agent() {
+  local flag previous='' key=$HOME/.ssh/google_compute_engine held fingerprint
+  ((${POD_TPU#*-} > 8)) && ! $dry_run || return 0 # Smaller slices have one worker.
+  for flag in "${ssh_flags[@]}"; do
+    [[ $flag != --plain ]] || return 0
+    [[ $flag != --ssh-key-file=* ]] || key=${flag#*=}
+    [[ $previous != --ssh-key-file ]] || key=$flag
+    previous=$flag
+  done
+  key=${key/#\~/$HOME}
+  held=$(ssh-add -l 2>/dev/null) || return 0 # With no agent, or an empty one, gcloud only warns.
+  [[ -e $key ]] || refuse "gcloud has no ssh key yet; run: $(quote ssh-keygen -t rsa -f "$key")" \
+    "&& $(quote ssh-add "$key")"
+  fingerprint=$(ssh-keygen -lf "$key" | cut -d ' ' -f 2) || return 0
+  [[ $held == *"$fingerprint"* ]] ||
+    refuse "your ssh agent lacks gcloud's key; run: $(quote ssh-add "$key")"
+}
+
+# Returns once the pod is ACTIVE. A request that is suspended, has failed or has lost a slice is never
+# refilled, so it is replaced. So is one whose repair outlasts POD_PATIENCE_SECONDS.
 create_pod() {
-  local state shown='' requested=false failures=0
-  while state=$(known_state) && [[ $state != ACTIVE ]]; do
+  local state shown='' requested=false failures=0 last_sound=$SECONDS
+  while state=$(known pod_state) && [[ $state != ACTIVE ]]; do
+    if [[ $state != REPAIRING && $state != UNRESPONSIVE ]]; then
+      last_sound=$SECONDS
+    elif ((SECONDS - last_sound > patience_seconds)); then
+      state=FAILED last_sound=$SECONDS
+    fi
     $dry_run || [[ $state == "$shown" ]] || say "$POD_NAME is $state"
     shown=$state
     case $state in
@@ -61,7 +134,7 @@ create_pod() {
         requested=true
         ;;
       DELETED_BY_USER) ! $requested && delete_pod || return 1 ;;
-      SUSPENDED | FAILED)
+      SUSPENDED | LOST | FAILED)
         [[ $state != FAILED ]] || requests describe "$POD_NAME" '--format=yaml(state)' >&2
         delete_pod || return 1
         [[ $state != FAILED ]] || ((++failures < 5)) || return 1
@@ -75,7 +148,7 @@ create_pod() {
 delete_pod() {
   local try
   for try in 1 2 3 4 5 6 7 8 9 10; do # The service refuses while a slice is being set up.
-    [[ $(known_state) != MISSING ]] || return 0
+    [[ $(known request_state) != MISSING ]] || return 0
     ((try == 1)) || sleep "$POD_POLL_SECONDS"
     requests delete "$POD_NAME" --force && return
   done
@@ -93,14 +166,38 @@ each_slice() {
   return $status
 }
 
+# ssh_to SLICE WORKER COMMAND [SECONDS]
 ssh_to() {
-  run gcloud compute tpus tpu-vm ssh "$1" "--worker=$2" "--command=$3" "${ssh_flags[@]}" \
+  tpus "${4-$POD_CALL_SECONDS}" tpu-vm ssh "$1" "--worker=$2" "--command=$3" "${ssh_flags[@]}" \
     --quiet --no-user-output-enabled
 }
 
 copy_to() {
-  run gcloud compute tpus tpu-vm scp "$archive" "$scratch/parallel-lm-worker.sh" "$1:" \
+  tpus "$POD_CALL_SECONDS" tpu-vm scp "$archive" "$scratch"/parallel-lm{-worker.sh,.env} "$1:" \
     --worker=all "${ssh_flags[@]}" --quiet --no-user-output-enabled
+}
+
+# pack_for_workers [COMMAND...]: the package, the workers' script, and the command's variables.
+# The variables travel in a file, so that a token appears in no log and on no command line.
+pack_for_workers() {
+  local out cache name names
+  pack
+  cp "$root/launch/worker.sh" "$scratch/parallel-lm-worker.sh"
+  out=$(out_of "$@")
+  # A worker's own disk is of no use as a cache: only the first host writes, and slices are replaced.
+  if [[ $out =~ ^gs://[^/]+ ]]; then cache=${BASH_REMATCH[0]}; else cache=$(dirname -- "$out"); fi
+  read -ra names <<<"JAX_COMPILATION_CACHE_DIR PARALLEL_LM_HUB_COPY ${POD_ENV-}"
+  (umask 077 && : >"$scratch/parallel-lm.env")
+  {
+    quote export "${names[0]}=$cache/parallel-lm-cache/compiled"
+    quote export "${names[1]}=$cache/parallel-lm-cache/hub"
+    for name in "${names[@]:2}"; do
+      if ! [[ $name =~ ^[A-Za-z_][A-Za-z0-9_]*$ ]] || ! printenv "$name" >/dev/null; then
+        refuse "POD_ENV takes the names of exported variables, with spaces between; check ${name%%=*}"
+      fi
+      quote export "$name=$(printenv "$name")"
+    done
+  } >>"$scratch/parallel-lm.env"
 }
 
 # on_workers WORKER STEP ARGUMENT...: runs a step of worker.sh on that worker of each slice, or `all`.
@@ -112,7 +209,10 @@ worker_states() {
     awk '$1 ~ /^(absent|idle|running|stopped|lost|exit=[0-9]+)$/'
 }
 
-install_package() { each_slice copy_to && on_workers all install; }
+install_package() {
+  each_slice copy_to &&
+    each_slice ssh_to all "bash parallel-lm-worker.sh install" "$slow_call_seconds"
+}
 
 check_command() {
   (($# >= 2)) || refuse "name a command, such as: train smoke --out gs://BUCKET/smoke"
@@ -144,5 +244,6 @@ start_command() {
 # stop_command user|supervisor: a supervisor does not restart what the user stopped.
 stop_command() {
   each_slice ssh_to all \
-    "test ! -e parallel-lm-worker.sh || bash parallel-lm-worker.sh stop $POD_STOP_SECONDS $1"
+    "test ! -e parallel-lm-worker.sh || bash parallel-lm-worker.sh stop $POD_STOP_SECONDS $1" \
+    "$(calculate "$POD_STOP_SECONDS + $POD_CALL_SECONDS")"
 }

@@ -6,5 +6,5 @@
 # shellcheck source=launch/pod.sh
 source "$(dirname "$0")/pod.sh"
 check_command "$@"
-pack
+pack_for_workers "$@"
 start_command "$@"

@@ -5,8 +5,8 @@
 # shellcheck source=launch/pod.sh
 source "$(dirname "$0")/pod.sh"
 (($# == 0)) || refuse "$1: this script takes no arguments; see --help"
-state=$(request_state)
+state=$(pod_state)
 $dry_run || echo "$POD_NAME $state"
-if $dry_run || [[ $state == ACTIVE ]]; then
+if $dry_run || [[ $state == ACTIVE || $state == UNRESPONSIVE ]]; then
   worker_states | cut -d ' ' -f 1,3- | sort
 fi

@@ -22,9 +22,11 @@ step_install() {
   mkdir source
   tar -xzf ../parallel-lm.tar.gz -C source
   # The TPU images come with an older Python than the package needs; uv fetches one.
-  [[ -x tools/bin/uv ]] || python3 -m pip install --quiet --upgrade --target tools uv
+  [[ -x tools/bin/uv ]] ||
+    python3 -m pip install --quiet --upgrade --target tools --constraint source/constraints.txt uv
   tools/bin/uv venv --quiet --allow-existing --python 3.11 venv
-  tools/bin/uv pip install --quiet --python venv --reinstall-package parallel-lm './source[tpu]'
+  tools/bin/uv pip install --quiet --python venv --reinstall-package parallel-lm \
+    --constraint source/constraints.txt --build-constraint source/constraints.txt './source[tpu]'
   cp ../parallel-lm.tar.gz installed.tar.gz
 }
 
@@ -43,7 +45,12 @@ step_start() {
 step_run() {
   local status=0
   echo "$(date -u +%FT%TZ) parallel-lm $*"
-  (cd source && PARALLEL_LM_CLUSTER=auto PYTHONUNBUFFERED=1 exec ../venv/bin/parallel-lm "$@") &
+  (
+    export PARALLEL_LM_CLUSTER=auto PYTHONUNBUFFERED=1
+    # shellcheck source=/dev/null
+    source ../parallel-lm.env
+    cd source && exec ../venv/bin/parallel-lm "$@"
+  ) &
   echo $! >pid
   wait $! || status=$?
   echo "exit=$status" >ended

@@ -13,9 +13,13 @@ from tests.launch.loopback import ISOLATED, NO_METADATA_SERVER
 LAUNCH = pathlib.Path(__file__).parents[2] / "launch"
 
 # Nothing can be downloaded here, so these install the test's own program as `parallel-lm`.
-_PIP = 'mkdir -p tools/bin && cp "$STAND_IN/bin/uv" tools/bin'
+_PIP = """
+echo "$*" >>"$STAND_IN/installers"
+mkdir -p tools/bin && cp "$STAND_IN/bin/uv" tools/bin
+"""
 _UV = """
 [ "$1" = pip ] || exit 0
+echo "$*" >>"$STAND_IN/installers"
 test -f source/pyproject.toml -a -f source/configs/smoke.yaml &&
   echo "$HOSTNAME" >>"$STAND_IN/installs"
 mkdir -p venv/bin && cp "$STAND_IN/bin/parallel-lm" venv/bin
@@ -38,6 +42,8 @@ class Pod(stand_in.Cloud):
             "POD_TPU": "v5e-8",
             "POD_POLL_SECONDS": "0.1",
             "POD_STOP_SECONDS": "1",
+            "POD_PYTHON": "none",
+            "SSH_AUTH_SOCK": "",
         }
         self.program("exit 0")
         self.program(_PIP, "python3")

@@ -2,7 +2,8 @@
 
 The folder $STAND_IN holds `request.json`, `workers/`, and `calls.jsonl`, a line for each call.
 Lines of `upcoming` are the states that the next requests reach in place of ACTIVE, and while
-`outage` exists every call fails. The real one may run a command twice; this one always does.
+`outage` exists every call fails. While `hang` exists, ssh and scp never end.
+The real one may run a command twice; this one always does.
 """
 
 import contextlib
@@ -53,17 +54,37 @@ class Cloud:
         self.kill_workers()
         shutil.rmtree(self.folder / "workers", ignore_errors=True)
 
+    def set_slices(self, state, health="HEALTHY"):
+        """What the last slice says of itself, while the request stays ACTIVE."""
+        self.set(last_slice=[state, health])
+
+    def list_slices(self, flags):
+        print("mine-too-0\tPREEMPTED\t")
+        if request := self.request:
+            *others, last = request["slices"]
+            for name in others:
+                print(name, "READY", "HEALTHY", sep="\t")
+            print(last, *request["last_slice"], sep="\t")
+
     def create(self, name, flags):
         if self.request:
             sys.exit("ERROR: ALREADY_EXISTS")
         count = int(flags.get("node-count", 0))
-        for node in [f"{name}-{n}" for n in range(count)] or [flags["node-id"]]:
+        slices = [f"{name}-{n}" for n in range(count)] or [flags["node-id"]]
+        for node in slices:
             for worker in range(WORKERS_PER_SLICE):
                 (self.folder / "workers" / f"{node}-w{worker}").mkdir(parents=True)
         upcoming = self.folder / "upcoming"
         then, *later = (upcoming.read_text().split() if upcoming.exists() else []) or ["ACTIVE"]
         upcoming.write_text("\n".join(later))
-        self.set(name=name, state="WAITING_FOR_RESOURCES", initiator="", then=then)
+        self.set(
+            name=name,
+            state="WAITING_FOR_RESOURCES",
+            initiator="",
+            then=then,
+            slices=slices,
+            last_slice=["READY", "HEALTHY"],
+        )
 
     def list(self, flags):
         print("mine-too\tACTIVE\t")
@@ -82,6 +103,8 @@ class Cloud:
         self._file.unlink()
 
     def _reached(self, node, flags):
+        if (self.folder / "hang").exists():
+            subprocess.run(["sleep", "600"])  # A child that holds the output open, as ssh is.
         if (self.request or {}).get("state") != "ACTIVE" or not (homes := self.homes(node)):
             sys.exit("ERROR: NOT_FOUND")
         return homes if flags["worker"] == "all" else [homes[int(flags["worker"])]]
@@ -116,6 +139,7 @@ if __name__ == "__main__":
         calls.write(json.dumps(arguments) + "\n")
     if (cloud.folder / "outage").exists():
         sys.exit("ERROR: cannot connect")
-    _, _, _, verb, *words = [word for word in arguments if not word.startswith("--")]
+    _, _, group, verb, *words = [word for word in arguments if not word.startswith("--")]
     flags = dict(word[2:].partition("=")[::2] for word in arguments if word.startswith("--"))
+    verb = "list_slices" if (group, verb) == ("tpu-vm", "list") else verb
     getattr(cloud, verb)(*words, flags)

@@ -62,7 +62,7 @@ def test_the_real_gcloud_carries_a_command_and_reports_states(pod):
     host = "for word; do [[ ! $word =~ 127\\.0\\.0\\.[23] ]] || host=$BASH_REMATCH; done\n"
     host += 'export HOME="$STAND_IN/$host" HOSTNAME=$host; mkdir -p "$HOME"; cd "$HOME"\n'
     pod.program(host + 'while [[ $1 != -- ]]; do shift; done; exec bash -c "${*:2}"', "ssh")
-    pod.program(host + 'cp "${@: -3:2}" .', "scp")
+    pod.program(host + 'cp "${@: -4:3}" .', "scp")
     pod.program("exit 1", "ssh-add")
     pod.program("exit 1", "ssh-keygen")
     pod.program('echo "got $5"')
@@ -78,5 +78,11 @@ def test_the_real_gcloud_carries_a_command_and_reports_states(pod):
         run("start", *TRAIN, word)
         workers = [f"exit=0 127.0.0.{n} got {word}" for n in (2, 3)]
         assert run("status").splitlines() == ["mine ACTIVE", *workers]
+        for change, state in (
+            ("health=UNHEALTHY_MAINTENANCE", "REPAIRING"),
+            ("state=PREEMPTED", "LOST"),
+        ):
+            subprocess.run([*beside, sys.executable, tpu_api.__file__, change], check=True)
+            assert run("status") == f"mine {state}\n"
         run("delete")
         assert run("status") == "mine DELETED_BY_USER\n"

@@ -1,17 +1,22 @@
 """Each script by itself, against the stand-in."""
 
+import contextlib
 import random
 import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from parallel_lm.config import load_config
 from tests.launch.conftest import LAUNCH
-from tests.launch.loopback import needs_namespace
+from tests.launch.loopback import ISOLATED, needs_namespace
 
 pytestmark = needs_namespace
 
@@ -89,6 +94,70 @@ def test_a_users_words_reach_every_slice_unchanged(pod):
     assert received == 4 * [["auto", *TRAIN, *awkward_words()]]
 
 
+def test_workers_install_the_pinned_versions(pod):
+    pod.run("create")
+    pod.run("install")
+    assert {line.split()[0] for line in pod.lines("installers")} == {"-m", "pip"}  # pip, then uv.
+    assert all("--constraint source/constraints.txt" in line for line in pod.lines("installers"))
+    packed = pod.homes()[0] / "parallel-lm/source/constraints.txt"
+    assert packed.read_text() == (LAUNCH.parent / "constraints.txt").read_text()
+
+
+def test_the_pins_cover_all_that_a_worker_installs():
+    lines = (LAUNCH.parent / "constraints.txt").read_text().splitlines()
+    pinned = {canonicalize_name(line.split("==")[0]) for line in lines if "==" in line}
+    project = tomllib.loads((LAUNCH.parent / "pyproject.toml").read_text())["project"]
+    wanted = [*project["dependencies"], *project["optional-dependencies"]["tpu"], "uv"]
+    waiting, seen = list(map(Requirement, wanted)), set()
+    while waiting:
+        package = waiting.pop()
+        for extra in {"", *package.extras}:
+            if (key := (canonicalize_name(package.name), extra)) not in seen:
+                seen.add(key)
+                with contextlib.suppress(metadata.PackageNotFoundError):  # Such as libtpu.
+                    needs = map(Requirement, metadata.requires(package.name) or ())
+                    waiting += [
+                        n for n in needs if not n.marker or n.marker.evaluate({"extra": extra})
+                    ]
+    assert {name for name, _ in seen} - pinned == set()
+
+
+def test_named_variables_reach_every_worker_and_no_command_line(pod):
+    names = ["LIBTPU_INIT_ARGS", "HF_TOKEN", "UNNAMED", "JAX_COMPILATION_CACHE_DIR"]
+    values = " ".join(f'"${{{name}-}}"' for name in names)
+    pod.program(f'printf "%s\\0" {values} >"$STAND_IN/$HOSTNAME.values"')
+    # A real worker inherits nothing from this machine.
+    gcloud = (pod.folder / "bin/gcloud").read_text()
+    pod.program(f"unset {' '.join(names)}\n{gcloud}", "gcloud")
+    given = dict(zip(names, ["".join(awkward_words()) + ".", "made-up-token", "x"], strict=False))
+    result = pod.run("supervise", *TRAIN, POD_ENV="LIBTPU_INIT_ARGS HF_TOKEN", **given)
+    received = [file.read_text().split("\0")[:-1] for file in pod.folder.glob("*.values")]
+    cache = "gs://bucket/parallel-lm-cache/compiled"
+    assert received == 2 * [[given["LIBTPU_INIT_ARGS"], "made-up-token", "", cache]]
+    assert "made-up-token" not in f"{pod.calls()} {result} {pod.lines('mine.log')}"
+
+
+@pytest.mark.skipif(not shutil.which("ssh-agent"), reason="ssh-agent is not on PATH")
+def test_an_agent_without_gclouds_key_is_refused_before_renting(pod):
+    (keys := pod.folder / ".ssh").mkdir()
+    for name in ("other", "google_compute_engine"):
+        subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", keys / name], check=True)
+    pod.environment |= {"HOME": str(pod.folder), "POD_TPU": "v5e-16"}
+
+    def create(*held, **options):
+        """Under an agent of its own, which holds these keys."""
+        adding = "".join(f"ssh-add -q .ssh/{name} && " for name in held)
+        agent = ["ssh-agent", "sh", "-c", adding + 'exec "$@"', "sh"]
+        return pod.run("create", inside=[*ISOLATED, *agent], **options).stderr
+
+    assert f"ssh-add '{keys}/google_compute_engine'" in create("other", status=2)
+    assert not pod.calls()
+    create("other", "google_compute_engine")
+    create("other", POD_SSH_FLAGS="--ssh-key-file=~/.ssh/other")
+    create("other", POD_TPU="v5e-4")
+    create()
+
+
 def test_dataflow_gives_prepare_options_that_beam_knows(pod):
     options = pytest.importorskip("apache_beam.options.pipeline_options")
     pod.program('printf "%s\\0" "$@"; tar -tf "$(grep -o "/[^=]*.tar.gz" <<<"$*")" setup.py')
@@ -114,6 +183,8 @@ def test_dataflow_gives_prepare_options_that_beam_knows(pod):
         (["create"], {"POD_SLICES": "0"}, "POD_SLICES"),
         (["stop"], {"POD_STOP_SECONDS": "5m"}, "must be a number"),
         (["supervise", *TRAIN], {"POD_KEEP": "yes"}, "POD_KEEP"),
+        (["supervise", *TRAIN], {"POD_ENV": "NOT_SET"}, "check NOT_SET"),
+        (["start", *TRAIN], {"POD_ENV": "HOME=/a"}, "names of exported variables"),
         (["delete", "other"], {}, "takes no arguments"),
         (["delete", "--dryrun"], {}, "takes no arguments"),
         (["logs", "first"], {}, "worker's number"),

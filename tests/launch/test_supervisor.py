@@ -54,6 +54,64 @@ def test_preemptions_and_failed_requests_do_not_use_up_the_retries(pod):
     assert (len(pod.calls("create")), pod.request) == (6, None)
 
 
+def test_a_lost_slice_is_replaced_while_its_request_stays_active(pod):
+    supervisor = running(pod, starts=4, POD_SLICES="2")
+    for state, starts in (("PREEMPTED", 8), ("TERMINATED", 12), ("PREEMPTED", 16)):
+        pod.set_slices(state)
+        pod.kill_workers()
+        pod.wait_until(lambda starts=starts: len(pod.lines("starts")) == starts, supervisor)
+    (pod.folder / "done").touch()
+    assert "failure" not in pod.end(supervisor).stderr
+    assert (len(pod.calls("create")), pod.request) == (4, None)
+
+
+@pytest.mark.parametrize(
+    "trouble", [("REPAIRING", ""), ("READY", "UNHEALTHY_MAINTENANCE"), ("READY", "TIMEOUT")]
+)
+def test_a_repair_is_waited_out(pod, trouble):
+    supervisor = running(pod)
+    pod.set_slices(*trouble)
+    pod.kill_workers()
+    looks = len(pod.calls("tpu-vm", "list"))
+    pod.wait_until(lambda: len(pod.calls("tpu-vm", "list")) > looks + 5, supervisor)
+    assert len(pod.lines("starts")) == 2
+    (pod.folder / "done").touch()
+    pod.set_slices("READY")
+    assert "failure" not in pod.end(supervisor).stderr
+    assert (len(pod.lines("starts")), len(pod.calls("create"))) == (4, 1)
+
+
+def test_a_repair_that_never_ends_gives_way_to_a_new_pod(pod):
+    supervisor = running(pod, POD_PATIENCE_SECONDS="1")
+    pod.set_slices("REPAIRING")
+    pod.wait_until(lambda: len(pod.lines("starts")) == 4, supervisor)
+    (pod.folder / "done").touch()
+    pod.end(supervisor)
+    assert (len(pod.calls("create")), pod.request) == (2, None)
+
+
+def test_calls_that_hang_count_as_silence_and_the_pod_is_deleted(pod):
+    supervisor = running(pod, POD_CALL_SECONDS="1", POD_STOP_SECONDS="0")
+    (pod.folder / "hang").touch()
+    stderr = pod.end(supervisor, status=1).stderr
+    assert "ssh gave no answer in 1 seconds" in stderr and "some workers do not answer" in stderr
+    assert pod.request is None
+
+
+def test_an_outage_is_retried_more_often_than_a_crash(pod):
+    # The other worker crashes, as one does whose peer has left.
+    status = "$([[ $HOSTNAME == *w1 ]] && echo 75 || { sleep 0.5; echo 134; })"
+    pod.program(f'{COUNTED}(($(grep -c $HOSTNAME "$STAND_IN/starts") > 4)) || exit {status}')
+    assert "failure" not in pod.run(*TRAIN).stderr
+    assert (len(pod.lines("starts")), len(pod.calls("create")), pod.request) == (10, 1, None)
+
+
+def test_an_outage_that_never_ends_does_not_keep_the_pod(pod):
+    pod.program("exit 75")
+    assert "for a service" in pod.run(*TRAIN, status=1, POD_PATIENCE_SECONDS="1").stderr
+    assert pod.request is None
+
+
 def test_it_gives_up_on_requests_that_keep_failing(pod):
     (pod.folder / "upcoming").write_text("FAILED " * 9)
     assert "could not be created" in pod.run(*TRAIN, status=1).stderr

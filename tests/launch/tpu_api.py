@@ -1,11 +1,13 @@
 """As much of Google's TPU service as the real gcloud needs for one request with two workers."""
 
+import http.client
 import http.server
 import json
+import sys
 import urllib.parse
 
 PORT = 8080
-requests = {}
+requests, slice_states = {}, {}
 
 
 class Service(http.server.BaseHTTPRequestHandler):
@@ -24,6 +26,11 @@ class Service(http.server.BaseHTTPRequestHandler):
                 return requests.get(name, {})
             case "DELETE", ["queuedResources", name]:  # A request lingers while its slices go.
                 requests[name]["state"] = {"state": "SUSPENDING", "stateInitiator": "USER"}
+            case "GET", ["nodes"]:
+                found = {"apiVersion": "V2", "state": "READY", "health": "HEALTHY"} | slice_states
+                return {"nodes": [found | {"name": f"{path}/{name}-0"} for name in requests]}
+            case "POST", ["slice_states"]:  # Not Google's: this is how a test changes them.
+                slice_states.update(body)
             case "GET", ["nodes", _]:
                 hosts = [f"127.0.0.{n}" for n in (2, 3)]
                 ends = [{"ipAddress": h, "accessConfig": {"externalIp": h}} for h in hosts]
@@ -44,7 +51,12 @@ class Service(http.server.BaseHTTPRequestHandler):
     do_POST = do_DELETE = do_GET
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and sys.argv[1:]:
+    change = json.dumps(dict(word.split("=") for word in sys.argv[1:]))
+    http.client.HTTPConnection("127.0.0.1", PORT).request(
+        "POST", "/v2/-/-/-/-/slice_states", change
+    )
+elif __name__ == "__main__":
     server = http.server.HTTPServer(("127.0.0.1", PORT), Service)
     print("ready", flush=True)
     server.serve_forever()

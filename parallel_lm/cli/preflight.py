@@ -1,0 +1,57 @@
+"""Finds the mistakes in a command before launch/supervise.sh rents a pod for it.
+
+Usage: python -m parallel_lm.cli.preflight [--offline] TPU SLICES COMMAND...
+
+This machine may lack the workers' credentials and mounts. Whatever it cannot reach gives a
+warning, and only a certain mistake is refused.
+"""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import typer
+
+from parallel_lm.cli import build_app, exiting_on_errors
+from parallel_lm.config import load_config
+from parallel_lm.errors import UserError
+from parallel_lm.runtime import faults
+from parallel_lm.runtime.files import is_remote
+from parallel_lm.runtime.progress import say
+
+
+def check(tpu: str, slices: int, words: Sequence[str], offline: bool) -> None:
+    """With `offline`, it reads nothing from a bucket or the Hub."""
+    name, given = words[0], _parsed(words)
+    location = given.get("config") or given.get("suite")
+    if not location or (offline and is_remote(location)):
+        return
+    try:
+        config = load_config(location, given.get("overrides") or ())
+        from parallel_lm.study import preflight
+
+        preflight.check_slice(config, name, tpu, slices)
+        if not offline:
+            preflight.check_inputs(config, name, given.get("out"))
+    except Exception as error:
+        if not (faults.as_transient(error) or faults.lacks_access(error)):
+            raise
+        say(f"warning: this machine could not check the command's files ({faults.one_line(error)})")
+
+
+def _parsed(words: Sequence[str]) -> dict[str, Any]:
+    group: Any = typer.main.get_command(build_app())
+    try:
+        name, command, rest = group.resolve_command(typer.Context(group), list(words))
+        return command.make_context(name, rest).params
+    except Exception as error:  # Typer has a private copy of Click, and so of its errors.
+        if not hasattr(error, "format_message"):
+            raise
+        raise UserError(error.format_message()) from None
+
+
+if __name__ == "__main__":
+    is_offline = sys.argv[1] == "--offline"
+    tpu_name, count, *command_words = sys.argv[1 + is_offline :]
+    with exiting_on_errors():
+        check(tpu_name, int(count), command_words, is_offline)

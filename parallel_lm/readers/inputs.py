@@ -1,11 +1,9 @@
 """From a source's files to inputs, each with its format and languages."""
 
 import collections
-import contextlib
 import dataclasses
 import fnmatch
 import itertools
-import pathlib
 import re
 import shlex
 import zipfile
@@ -17,13 +15,12 @@ from parallel_lm.errors import UserError
 from parallel_lm.languages import ENGLISH, base
 from parallel_lm.readers import tables, tfds
 from parallel_lm.readers.guessing import advice, likely_languages
+from parallel_lm.readers.heads import Heads, head_of
 from parallel_lm.readers.lines import (
     damaged,
-    mostly_tabbed,
     open_bytes,
     plain_name,
     suffix_of,
-    unchecked_lines,
 )
 from parallel_lm.readers.locations import matching_files
 from parallel_lm.readers.names import differing_languages, language_in, named_language, named_pair
@@ -82,6 +79,7 @@ class _Finder:
 
     def __init__(self, source: Source) -> None:
         self.source, self.given = source, source.languages
+        self.heads = Heads()
         self.selection = stated_selection(source.languages)
         roles = [role for role, _ in roles_and_places(source.columns)]
         self.column_languages = tuple(role for role in roles if role not in ROLES)
@@ -106,6 +104,8 @@ class _Finder:
     def inputs(self, paths: list[str], pair: tuple[str, ...] = ()) -> list[Input]:
         if stated := self._stated_sides(paths):
             return stated
+        if not self.source.columns:
+            self.heads.fetch(path for path in paths if suffix_of(path) not in _FORMATS)
         inputs = list(self._sources_and_targets(paths, pair))
         taken = {path for input_ in inputs for path in input_.paths}
         paths = [path for path in paths if path not in taken]
@@ -163,13 +163,13 @@ class _Finder:
             codes = self._in_order(named, first)
             if self._is_listed(paths) and len(self.selection.labels(named, first)) < 2:
                 codes = self.given if paths[0] == first else self.given[::-1]
-            if ids and _has_tabs(ids):
+            if ids and self.heads.has_tabs(ids):
                 roles = ("source", "target", "language_pair")
                 yield Input("aligned", (first, second, ids), codes, roles, self.wanted)
             elif len(codes) == 2:
                 yield Input("aligned", (first, second), codes, ("source", "target"))
             else:
-                one, other = likely_languages(_head(first), _head(second))
+                one, other = likely_languages(head_of(first), head_of(second))
                 example = shlex.quote(f"{one}={plain_name(first)},{other}={plain_name(second)}")
                 raise UserError(
                     f"{first}: nothing names its language or that of {plain_name(second)}; say "
@@ -183,7 +183,7 @@ class _Finder:
             or self.source.paragraphs
             or suffix_of(path) in _FORMATS | _REFUSED
             or (code and base(code) in map(base, self.given))
-            or _has_tabs(path)
+            or self.heads.has_tabs(path)
         )
 
     def _by_names(self, paths: list[str], pair: tuple[str, ...]) -> list[Input]:
@@ -255,9 +255,20 @@ class _Finder:
             return Input("text", (path,), codes)
         if form or columns or codes[1:]:
             return Input(form or "table", (path,), codes, columns, wanted)
-        if not codes and _has_tabs(path):
+        if not codes and self.heads.has_tabs(path):
             return Input("table", (path,))
-        return _plain_text(path, codes)
+        return self._plain_text(path, codes)
+
+    def _plain_text(self, path: str, codes: tuple[str, ...]) -> Input:
+        if self.heads.has_tabs(path):
+            rows = [
+                {str(n): c for n, c in enumerate(line.split("\t"), 1)} for line in head_of(path)
+            ]
+            raise UserError(
+                f"{path}:1: has tab-separated columns; {advice(rows, Input('table', (path,)))}, "
+                "where `text` alone takes whole lines"
+            )
+        return Input("text", (path,), codes)
 
     def _in_order(self, named: tuple[str, ...], path: str) -> tuple[str, ...]:
         """The user says which languages there are, and a name that agrees gives their order."""
@@ -272,7 +283,7 @@ class _Finder:
 
     def _is_table(self, path: str) -> bool:
         """Whether a file like `deu.txt`, though named for one language, holds both sides."""
-        return len(self.given) == 2 and suffix_of(path) == "txt" and _has_tabs(path)
+        return len(self.given) == 2 and suffix_of(path) == "txt" and self.heads.has_tabs(path)
 
     def _stated_languages(self, sides: dict[str, str], paths: list[str]) -> dict[str, str]:
         """The file of each stated language, among files whose names differ only in that."""
@@ -292,7 +303,7 @@ class _Finder:
     def _aligned(self, paths: dict[str, str], scores: list[str], has_source: bool) -> Input:
         first = next(iter(paths.values()))
         if len(paths) == 1:
-            return _plain_text(first, tuple(paths))
+            return self._plain_text(first, tuple(paths))
         if not (self.given or has_source) and any(
             suffix_of(path) == "txt" for path in paths.values()
         ):
@@ -332,30 +343,3 @@ def _uncompressed(path: str) -> str:
 
 def _stem(path: str) -> str:
     return f"{path.rpartition('/')[0]}/{plain_name(path).rpartition('.')[0]}"
-
-
-def _head(path: str) -> list[str]:
-    if pathlib.Path(path).is_fifo():  # Looking at its first lines would use them up.
-        raise UserError(f"{path}: a pipe; save it to a file, or set `columns`, such as text")
-    with contextlib.closing(unchecked_lines(path)) as lines:
-        return [line for line in itertools.islice(lines, 50) if line.strip()]
-
-
-def _has_tabs(path: str) -> bool:
-    """It also refuses a file whose suffix hides that it is XML or JSON."""
-    head = _head(path)
-    if head and head[0].lstrip().startswith(("<?xml", "<tmx", "<xliff")):
-        raise UserError(f"{path}: holds XML; if it is TMX or XLIFF, name it NAME.tmx or NAME.xlf")
-    if head and all(line.startswith('{"') for line in head):
-        raise UserError(f"{path}: holds JSON; name it NAME.jsonl, or set --columns text")
-    return mostly_tabbed(head)
-
-
-def _plain_text(path: str, codes: tuple[str, ...]) -> Input:
-    if _has_tabs(path):
-        rows = [{str(n): c for n, c in enumerate(line.split("\t"), 1)} for line in _head(path)]
-        raise UserError(
-            f"{path}:1: has tab-separated columns; {advice(rows, Input('table', (path,)))}, "
-            "where `text` alone takes whole lines"
-        )
-    return Input("text", (path,), codes)

@@ -47,6 +47,7 @@ class Layout:
                 )
         self._text_places = [self._at[role] for role in text_roles]
         self._is_document = text_roles == ("text",)
+        self._score, self._spans, self._document = map(self._at.get, ("score", SPANS, "document"))
 
     def _present(self, *roles: str) -> list[str]:
         return list(roles) if all(role in self._at for role in roles) else []
@@ -57,22 +58,23 @@ class Layout:
             written = [str(values[self._at[role]] or "") for role in self._language_roles]
             if not (codes := _row_languages(tuple(written), len(texts), self._wanted)):
                 return Skipped(line, f"{' and '.join(written)[:40]!r} names no language")
-        if not all(type(t) is str and "NULL" not in t and t not in _EMPTY for t in texts):
+        if not all(map(_is_plain, texts)):
             texts = [None if isinstance(t, float) and math.isnan(t) else t for t in texts]
             if not all(text is None or isinstance(text, str) for text in texts):
                 return Skipped(line, "its text is not a string")
             codes, texts = self._without_missing(codes, texts)
-        score, spans = (values[self._at[r]] if r in self._at else None for r in ("score", SPANS))
-        if score in (None, ""):
-            score = None
-        elif (score := as_number(written_score := score)) is None:
-            return Skipped(line, f"the score {str(written_score)[:40]!r} is not a number")
-        if spans and not _are_spans(spans, len(texts[0])):
-            return Skipped(line, "english_spans is not a list of [start, end] within the text")
-        document = values[self._at["document"]] if "document" in self._at else None
-        name = "" if document is None else str(document).strip()
-        spans = tuple(map(tuple, spans)) if spans else ()
-        return Record(line, codes, tuple(texts), score, spans, name)
+        score, document = None, ""
+        spans: tuple[tuple[int, int], ...] = ()
+        value = None if self._score is None else values[self._score]
+        if value not in (None, "") and (score := as_number(value)) is None:
+            return Skipped(line, f"the score {str(value)[:40]!r} is not a number")
+        if self._spans is not None and (value := values[self._spans]):
+            if not _are_spans(value, len(texts[0])):
+                return Skipped(line, "english_spans is not a list of [start, end] within the text")
+            spans = tuple(map(tuple, value))
+        if self._document is not None and (value := values[self._document]) is not None:
+            document = str(value).strip()
+        return Record(line, codes, tuple(texts), score, spans, document)
 
     def _without_missing(
         self, codes: tuple[str, ...], texts: list[Any]
@@ -84,6 +86,10 @@ class Layout:
         if len(present) < 2:
             return codes, [text or "" for text in texts]
         return tuple(present), list(present.values())
+
+
+def _is_plain(text: Any) -> bool:
+    return type(text) is str and "NULL" not in text and (len(text) > 4 or text not in _EMPTY)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -152,7 +158,8 @@ def records_of(rows: Iterable[Row | Skipped], input_: Input) -> Iterator[Record 
         elif isinstance(found := layout_of(fields := _flat(row.fields)), UserError):
             yield Skipped(row.line, f"its fields ({listed(fields)}) are not those of other rows")
         else:
-            yield found[0].record(row.line, [value_at(keys, fields) for keys in found[1]])
+            values = [value_at(keys, fields) if keys[1:] else fields[keys[0]] for keys in found[1]]  # type: ignore[index]
+            yield found[0].record(row.line, values)
 
 
 def _flat(fields: dict[str, Any]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ Stamp = tuple[int, str]
 """The size of a file, and a value that changes when the file does."""
 
 _LISTED_FROM_FILES = 8
-_REQUESTS = 32
+REQUESTS_AT_ONCE = 32
 
 
 def matching_files(pattern: str) -> list[str]:
@@ -51,7 +51,7 @@ def last_written(patterns: Iterable[str]) -> float:
         filesystem, inner = fsspec.url_to_fs(file)
         return filesystem.modified(inner).timestamp()
 
-    with concurrent.futures.ThreadPoolExecutor(_REQUESTS) as threads:
+    with concurrent.futures.ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
         return max(threads.map(written, set(map(_holder, paths))))
 
 
@@ -71,7 +71,7 @@ def file_stamps(paths: Iterable[str]) -> dict[str, Stamp]:
         else:
             status = pathlib.Path(file).stat()
             stamps[file] = status.st_size, str(status.st_mtime_ns)
-    with concurrent.futures.ThreadPoolExecutor(_REQUESTS) as threads:
+    with concurrent.futures.ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
         for found in threads.map(_remote_stamps, folders, folders.values()):
             stamps |= found
     return {path: stamps[file] for path, file in files.items()}

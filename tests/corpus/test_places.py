@@ -12,6 +12,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 from parallel_lm.config.corpus import CorpusConfig, Source
 from parallel_lm.corpus import pipeline, shuffle
 from parallel_lm.readers import tfds
+from parallel_lm.readers.inputs import find_inputs
 from tests.corpus.corpora import pairs_in, pairs_source, prepared, random_pairs
 
 
@@ -62,6 +63,13 @@ def test_many_inputs_are_stamped_from_one_listing(bucket, tmp_path):
     jobs, size = pipeline.plan_reading(settings)
     assert (len(jobs), size) == (40, 80)
     assert len(SlowBucket.requests) <= 3
+
+
+def test_the_heads_of_plain_files_are_read_side_by_side(bucket, tmp_path):
+    bucket({f"{n}.txt": b"A line." for n in range(32)})
+    assert len(find_inputs(Source(files=f"slow://{tmp_path.name}/*.txt"))) == 32
+    opened = [at_once for kind, at_once in SlowBucket.requests if kind == "_open"]
+    assert len(opened) == 32 and max(opened) > 1
 
 
 def test_the_files_of_a_range_of_keys_are_read_side_by_side(bucket, tmp_path):

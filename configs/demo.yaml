@@ -1,14 +1,25 @@
 # A study in a few minutes, on a generated corpus of English, German and Japanese.
 base: tiny
 languages: [de, ja]
+study:
+  seeds: [0, 1, 2]
 corpus:
   generated: demo
 mixture:
-  shares: {english: 0.3, non_english: 0.3, parallel: 0.4}
-model: {vocab_size: 1536, context: 80, layers: 3, width: 64, heads: 4, mlp_width: 192}
+  shares: {english: 0.25, non_english: 0.25, parallel: 0.5}
+model:
+  vocab_size: 1536
+  context: 80
+  layers: 2
+  width: 64
+  heads: 4
+  mlp_width: 192
+  # The defaults of these two suit wide models and long rows, and this one learns slowly with them.
+  init_std: 0.08
+  rope_theta: 100
 train:
-  tokens: 3M
-  rows: 24
-  optimizer: {learning_rate: 1e-2}
+  tokens: 0.8M
+  rows: 12
+  optimizer: {learning_rate: 1e-2, schedule: wsd, decay_fraction: 0.5, final_fraction: 0.02}
 checkpoints:
-  milestones: [0.25, 0.5]
+  milestones: [0.5]

@@ -26,7 +26,7 @@ from parallel_lm.training.step import make_step
 
 ADAMW = ["name=adamw", "learning_rate=1e-3", "warmup_steps=0", "final_fraction=1", "weight_decay=0"]
 MODELS = {
-    "demo": [],
+    "width_64": ["model.layers=3", "train.rows=24"],
     "width_512": [
         "model={vocab_size: 8192, context: 256, layers: 4, width: 512, heads: 8, mlp_width: 1408}",
         "train.rows=8",
@@ -36,7 +36,8 @@ Step = Callable[[], float]
 
 
 def settings(overrides: list[str]) -> Config:
-    return load_config("demo", [*overrides, *(f"train.optimizer.{item}" for item in ADAMW)])
+    plain = ["model.init_std=0.02", "model.rope_theta=10000"]
+    return load_config("demo", [*plain, *overrides, *(f"train.optimizer.{item}" for item in ADAMW)])
 
 
 def random_batch(config: Config) -> dict[str, np.ndarray]:

@@ -58,15 +58,19 @@ def _forest(
     summary: Summary, measures: Sequence[Measure], with_benchmarks: bool
 ) -> Iterator[dict[str, Any]]:
     """A panel for each measure, since their units differ."""
+    seconds = {comparison.second.label for comparison in summary.differences}
+    # Many comparisons with one baseline name it once, in the title.
+    baseline = min(seconds) if len(seconds) == 1 and not with_benchmarks else ""
     for mean in measures:
         rows: list[dict[str, Any]] = []
         for comparison, deltas in summary.differences.items():
+            label = comparison.first.label if baseline else comparison.label
             parts = [measure for measure in deltas if measure._replace(benchmark="") == mean]
             for measure in parts if with_benchmarks and len(parts) > 2 else parts[:1]:
                 delta, printed = deltas[measure], paper_differences(comparison).get(measure)
                 rows.append(
                     {
-                        "label": measure.benchmark or comparison.label,
+                        "label": measure.benchmark or label,
                         "is_benchmark": bool(measure.benchmark),
                         "text": with_interval(delta, measure, signed=True),
                         "verdict": verdict(summary, measure, delta),
@@ -82,4 +86,5 @@ def _forest(
         if rows:
             labels = {tick: f"{tick:z.3g}".replace("-", "−") for tick in ticks}
             axis = ticks[0], ticks[-1]
-            yield {"title": mean.title, "rows": rows, "ticks": labels, "axis": axis}
+            title = mean.title + f", minus that of {baseline}" * bool(baseline)
+            yield {"title": title, "rows": rows, "ticks": labels, "axis": axis}

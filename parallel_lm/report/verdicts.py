@@ -53,6 +53,14 @@ def at_chance(summary: Summary) -> list[Measure]:
 
 def findings(summary: Summary) -> list[Finding]:
     found = [finding(summary, comparison) for comparison in summary.differences]
+    if near := _near_misses(summary):
+        found.append(
+            Finding(
+                f"For {near} of the {summary.headline_comparisons} headline Δs, the 95% interval "
+                "excludes zero but the verdict is unclear, since among so many some would do that "
+                "by chance. More seeds would settle it."
+            )
+        )
     flagged = at_chance(summary)
     for group in dict.fromkeys(measure.group for measure in flagged):
         names = [m.benchmark for m in flagged if m.group == group]
@@ -63,6 +71,18 @@ def findings(summary: Summary) -> list[Finding]:
         )
         found.append(Finding(sentence))
     return found
+
+
+def _near_misses(summary: Summary) -> int:
+    """How many 95% intervals exclude zero and still give no verdict. With one comparison of two
+    arms, its own remarks say so."""
+    return sum(
+        verdict(summary, measure, own[measure]) == "unclear"
+        and not own[measure].interval.low <= 0 <= own[measure].interval.high
+        for own in summary.differences.values()
+        for measure in summary.headlines_of(own)
+        if len(summary.differences) > 1
+    )
 
 
 def finding(summary: Summary, comparison: Comparison) -> Finding:

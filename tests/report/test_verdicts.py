@@ -125,6 +125,7 @@ def test_more_comparisons_ask_for_more_evidence(tmp_path, others, expected):
     assert (delta["verdict"], record["headline_comparisons"]) == (expected, 1 + others)
     assert delta["high"] < 0
     assert ("could still be chance" in flat(terminal)) == bool(others)
+    assert ("For 1 of the 6 headline Δs" in flat(terminal)) == bool(others)
     assert flat(terminal).count("no difference at all") == others
 
 

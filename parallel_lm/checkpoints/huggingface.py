@@ -22,6 +22,7 @@ def load_huggingface(location: str, layout: Layout, context: int | None = None) 
     """Every host must call this."""
     # The config comes first, so that a model that we cannot run is not downloaded.
     config = read_config(location, context)
+    config = config.replace(context=min(config.context, context or config.context))
     tokenizer = read_tokenizer(location, config)
     files = weight_files(location)
     tensors = _tensors_in(files)

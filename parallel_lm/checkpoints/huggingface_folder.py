@@ -18,14 +18,18 @@ from parallel_lm.tokens.huggingface import (
 
 
 def read_config(location: str, context: int | None = None) -> ModelConfig:
-    """The model's shape, with its context cut to `context` if that is less."""
+    """The model's shape, with its own longest context. One with a sliding window is accepted only
+    if it will be run with a `context` that fits the window."""
     file = _folder(location, [theirs.CONFIG_FILE]) / theirs.CONFIG_FILE
     return theirs.read_settings(_read_json(file), f"{location}/{theirs.CONFIG_FILE}", context)
 
 
+def tokenizer_json(location: str) -> Path:
+    return _folder(location, [TOKENIZER_JSON, SETTINGS_JSON, *COMPANIONS]) / TOKENIZER_JSON
+
+
 def read_tokenizer(location: str, config: ModelConfig) -> HuggingFaceTokenizer:
-    folder = _folder(location, [TOKENIZER_JSON, SETTINGS_JSON, *COMPANIONS])
-    tokenizer = HuggingFaceTokenizer.load(folder / TOKENIZER_JSON)
+    tokenizer = HuggingFaceTokenizer.load(tokenizer_json(location))
     if tokenizer.vocab_size > config.vocab_size:
         raise UserError(
             f"{location}: {tokenizer.vocab_size} tokens but {config.vocab_size} embeddings; "

@@ -101,7 +101,7 @@ def block_weight_names(ours: str, layers: int) -> list[str]:
 def read_settings(
     settings: dict[str, Any], place: PathLike, context: int | None = None
 ) -> ModelConfig:
-    """The model that a config.json describes, with its context cut to `context` if that is less."""
+    """The model that a config.json describes. A sliding window must cover `context`."""
     _require(place, "model_type", settings.get("model_type"), *FAMILIES)
     family = FAMILIES[settings.get("model_type") or "llama"]
     settings = _SHARED_DEFAULTS | family.defaults | settings
@@ -126,13 +126,13 @@ def read_settings(
     config = _validated(fields, place)
     if config.head_size * config.heads == config.width:
         config = config.replace(head_dim=None)
-    config = config.replace(context=min(config.context, context or config.context))
+    context = context or config.context
     # A window that covers the whole context hides nothing.
     window = _sliding_window(settings, family, config.layers)
-    if window is not None and not (isinstance(window, int) and window >= config.context):
+    if window is not None and not (isinstance(window, int) and window >= context):
         raise UserError(
             f"{place}: sliding_window={window} is not implemented for a context of "
-            f"{config.context}; lower max_position_embeddings there to the window, "
+            f"{context}; lower max_position_embeddings there to the window, "
             "or model.context when training"
         )
     return config
@@ -177,7 +177,7 @@ def written_settings(config: ModelConfig, tokenizer: HuggingFaceTokenizer) -> di
             longest = max(settings.get("max_position_embeddings", 0), config.context)
             settings["max_position_embeddings"] = longest
             described = read_settings(settings, CONFIG_FILE, config.context)
-            if described == config.replace(init_std=described.init_std):
+            if described == config.replace(init_std=described.init_std, context=longest):
                 return settings | {"torch_dtype": "float32", "dtype": "float32"}
     return _new_settings(config, tokenizer)
 

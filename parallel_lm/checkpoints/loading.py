@@ -33,8 +33,7 @@ def load_model(
         return load_huggingface(os.fspath(location), layout, context)
     from parallel_lm.checkpoints.saving import Checkpoints
 
-    if not run.checkpoints.exists():
-        raise UserError(f"{location}: has no checkpoint yet; train it first")
+    run.require_checkpoint()
     abstract = {"weights": abstract_weights(run.config.model, layout)}
     with Checkpoints(run) as checkpoints:
         if step is None:

@@ -18,6 +18,8 @@ from parallel_lm.runtime.files import (
 from parallel_lm.tokens.tokenizer import TOKENIZER_FILE, SentencePieceTokenizer, Tokenizer
 
 RUN_FILE = "run.json"
+INITIAL_WEIGHTS = "set of initial weights"
+"""The key, among a run's `data`, of the fingerprint of the weights that `train.init` gave."""
 _FORMAT, _VERSION = "run folder", 1
 
 
@@ -43,6 +45,10 @@ class RunFolder:
     def refuse_a_study(self) -> None:
         if not self.exists() and (inside := sorted((self.path / "runs").glob(f"*/{RUN_FILE}"))):
             raise UserError(f"{self.path}: a study; name a run, such as {inside[0].parent}")
+
+    def require_checkpoint(self) -> None:
+        if not self.checkpoints.exists():
+            raise UserError(f"{self.path}: has no checkpoint yet; train it first")
 
     @functools.cached_property
     def record(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What every section of a config shares."""
 
 import json
+from collections.abc import Iterable
 from typing import Annotated, Any, Self
 
 import pydantic
@@ -23,6 +24,10 @@ class Section(pydantic.BaseModel):
     def replace(self, **fields: Any) -> Self:
         """A copy with other values in some fields, which are not checked."""
         return self.model_copy(update=fields)
+
+    def stating(self, names: Iterable[str]) -> Self:
+        """An equal copy, in whose `model_fields_set` only these fields count as the user's own."""
+        return self.model_construct(set(names), **dict(self))
 
 
 def added_later(default: Any) -> Any:

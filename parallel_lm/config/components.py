@@ -45,6 +45,7 @@ class DataConfig(ComponentConfig):
     context: int
     rows: int
     steps: int
+    pool_per_stage: bool = False
 
 
 class SuiteConfig(ComponentConfig):
@@ -93,6 +94,11 @@ class RunConfig(ComponentConfig):
     @property
     def steps(self) -> int:
         return math.ceil(self.train.tokens / self.tokens_per_step)
+
+    @property
+    def pool_per_stage(self) -> bool:
+        """Under `wsd` no stage may depend on later ones, so each draws its own pool of pairs."""
+        return self.train.optimizer.schedule == "wsd"
 
 
 class TranslatorConfig(RunConfig):

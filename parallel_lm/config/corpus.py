@@ -115,7 +115,8 @@ class CleaningConfig(Section):
 
 class TokenizerConfig(Section):
     path: Location | None = None
-    """A `tokenizer.model` to keep, in place of training one."""
+    """A tokenizer to keep, in place of training one: a `tokenizer.model`, a `tokenizer.json`, or
+    a model's folder or Hub name. `train.init` sets it."""
 
 
 class CorpusConfig(Section):

@@ -15,6 +15,7 @@ import yaml
 from parallel_lm.config.base import Section, flattened
 from parallel_lm.config.evaluation import LANGUAGE_FIELD
 from parallel_lm.config.mixture import KEEP_REST
+from parallel_lm.config.model import SHAPE_FROM_WEIGHTS
 from parallel_lm.config.schema import Config
 from parallel_lm.errors import UserError, suggestion
 from parallel_lm.runtime.files import Path, PathLike, expand_home, is_remote
@@ -25,6 +26,8 @@ MAX_DEPTH = 16
 MAX_INTEGER = 10**15
 _ALTERNATIVES = {"shares", "stages", "name"}
 _REQUIRED = "???"
+# `train.init` replaces inherited values in these, but never one that the user set.
+_FOLLOW_INIT = ("model", "mixture")
 _LIST_OF_TEMPLATES = re.compile(r"""\[\s*(["']|tags\s*[,\]])""")
 
 Key = tuple[str, ...]
@@ -36,6 +39,7 @@ class _Layer:
 
     values: dict[str, Any]
     places: dict[Key, str]
+    is_preset: bool = False
 
 
 def _presets() -> dict[str, pathlib.Path]:
@@ -57,7 +61,8 @@ def load_config(source: PathLike, overrides: Iterable[str] = ()) -> Config:
         places |= layer.places
     if missing := _still_required(values):
         raise UserError(f"{source}: needs your own values; add {' '.join(missing)}")
-    return _validated(values, places)
+    stated = [layer.values for layer in layers if not layer.is_preset]
+    return _stating(_validated(values, places), stated)
 
 
 def changed(config: Config, changes: Mapping[str, Any], place: str | None = None) -> Config:
@@ -67,7 +72,19 @@ def changed(config: Config, changes: Mapping[str, Any], place: str | None = None
     values = _merged(values, _nested(changes))
     if missing := _still_required(values | {"study": {}}):
         raise UserError(f"{place}: needs your own values; set {' '.join(missing)}")
-    return _validated(values, {(): place or config.name})
+    stated = {name: getattr(config, name).model_fields_set for name in _FOLLOW_INIT}
+    return _stating(_validated(values, {(): place or config.name}), [stated, _nested(changes)])
+
+
+def stating_only(config: Config, changes: Mapping[str, Any]) -> Config:
+    """An equal config, in which all but these dotted keys count as inherited."""
+    return _stating(config, [_nested(changes)])
+
+
+def _stating(config: Config, stated: list[dict[str, Any]]) -> Config:
+    """Notes which keys the user set, as opposed to those of a preset."""
+    keys = {name: [key for own in stated for key in own.get(name) or ()] for name in _FOLLOW_INIT}
+    return config.replace(**{name: getattr(config, name).stating(keys[name]) for name in keys})
 
 
 def _nested(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -94,7 +111,7 @@ def _read_layers(source: str, children: tuple[str, ...]) -> list[_Layer]:
         raise UserError(f"{source}: `base` leads in a circle; remove one `base` line")
     if path.stat().length > MAX_BYTES:
         raise UserError(f"{source}: over {MAX_BYTES:,} bytes, too large for a config")
-    layer = _Layer({}, {})
+    layer = _Layer({}, {}, is_preset=source in _presets())
     layer.values = _parse(path.read_bytes(), source, (), layer.places)
     if not isinstance(layer.values, dict):
         raise UserError(f"{source}: a config is lines of `key: value`, and this has none")
@@ -199,8 +216,10 @@ def _still_required(values: Any, key: Key = ()) -> list[str]:
 
 
 def _validated(values: dict[str, Any], places: dict[Key, str]) -> Config:
+    has_init = isinstance(train := values.get("train"), dict) and train.get("init")
     try:
-        return _without_huge_numbers(Config.model_validate(values), places)
+        config = Config.model_validate(values, context=SHAPE_FROM_WEIGHTS if has_init else None)
+        return _without_huge_numbers(config, places)
     except pydantic.ValidationError as errors:
         # A misspelt key is the likely cause of whatever else is wrong.
         error = min(errors.errors(), key=lambda error: error["type"] != "extra_forbidden")

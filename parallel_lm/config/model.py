@@ -10,6 +10,9 @@ from parallel_lm.config.base import AnyCase, Section
 # Stored results carry a fingerprint of the model's settings. An option that is switched off is left
 # out of the dump, so that results stored before the option existed stay valid.
 _OMITTED_WHEN_OFF = pydantic.Field(exclude_if=lambda value: not value)
+SHAPE_FROM_WEIGHTS = "shape from weights"
+"""The context for checking a config with `train.init`. Its inherited sizes will be replaced, so
+they need not fit the ones that the user set."""
 
 
 class RopeScaling(Section):
@@ -90,7 +93,9 @@ class ModelConfig(Section):
         return 6 * (self.parameters - looked_up_only) + attention
 
     @pydantic.model_validator(mode="after")
-    def _heads_fit(self) -> Self:
+    def _heads_fit(self, info: pydantic.ValidationInfo) -> Self:
+        if info.context == SHAPE_FROM_WEIGHTS:
+            return self
         if self.head_dim and self.head_dim % 2:
             raise ValueError(f"head_dim {self.head_dim} must be even")
         if not self.head_dim and self.width % (2 * self.heads):

@@ -30,8 +30,18 @@ class OptimizerConfig(Section):
     clip_norm: PositiveFloat = 1.0
     """Largest global gradient norm."""
 
+    def phases(self, steps: int) -> tuple[int, int]:
+        """The step at which the warm-up ends, and the one at which the rate begins to fall.
+        A long warm-up shortens the decay."""
+        warmup = min(self.warmup_steps, steps - 1)
+        falling = self.decay_fraction if self.schedule == "wsd" else 1
+        return warmup, max(warmup, steps - round(falling * steps))
+
 
 class TrainConfig(Section):
+    init: Annotated[Location, pydantic.Field(min_length=1)] | None = None
+    """A Hugging Face folder, a Hub name or a run folder to start from. It gives the weights, the
+    tokenizer and every `model` key but `context`."""
     tokens: Count = 300_000_000_000
     """The budget, rounded up to whole steps. `12M` and `300B` work."""
     rows: PositiveInt = 1024

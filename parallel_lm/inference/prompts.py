@@ -20,8 +20,8 @@ def start_token(tokenizer: Tokenizer) -> list[int]:
 
 def prompt_for(prompt: str, run: RunConfig | None, tokenizer: Tokenizer) -> str:
     """Replaces `own` with the run's first template. A model that is no run has the default."""
-    if prompt != OWN:
-        return prompt
+    if prompt != OWN:  # A run that continued a released model was taught names in place of tags.
+        return usable(prompt, tokenizer) if run and run.train.init else prompt
     return usable(run.mixture.pairs.templates[0] if run else TAGS, tokenizer)
 
 

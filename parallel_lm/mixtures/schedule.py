@@ -78,6 +78,7 @@ class Schedule:
         for tree, size in zip(self._trees, sizes, strict=True):
             self._taken.append(self._taken[-1] + collections.Counter(tree.counts(size)))
         self.rows = self._taken[-1]
+        self.rows_by_stage = [after - before for before, after in itertools.pairwise(self._taken)]
         self.tasks = sorted(self.rows)
 
     def __len__(self) -> int:

@@ -5,7 +5,7 @@ import bisect
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -121,6 +121,39 @@ class SampleRows(Series):
         place = position - self._starts[number] + cycle * samples.rows
         row = samples.row(shuffled(place, samples.rows, self._seed + number))
         return np.concatenate([[self.row_format.eos_id], row], dtype=np.int32)
+
+
+class StageOfRows(NamedTuple):
+    series: Series
+    rows: int
+    """How many rows the stage takes."""
+    coverage: float
+    """The fraction of the stored pairs that its pool holds."""
+
+
+class StagedRows(Series):
+    """The rows of stages that each have a pool of pairs of their own, one stage after another."""
+
+    def __init__(self, stages: Sequence[StageOfRows]) -> None:
+        self._series = [stage.series for stage in stages]
+        self._starts = list(itertools.accumulate((stage.rows for stage in stages[:-1]), initial=0))
+        self.row_format = self._series[0].row_format
+        self.packed_shards = [files for one in self._series for files in one.packed_shards]
+        # The pools follow each other, so they overlap only after they have covered all pairs.
+        laps = max(1, sum(stage.coverage for stage in stages))
+        self.tokens_per_epoch = round(sum(one.tokens_per_epoch for one in self._series) / laps)
+
+    def _locate(self, position: int) -> tuple[Series, int]:
+        stage = bisect.bisect_right(self._starts, position) - 1
+        return self._series[stage], position - self._starts[stage]
+
+    def tokens(self, position: int) -> np.ndarray:
+        series, position = self._locate(position)
+        return series.tokens(position)
+
+    def samples(self, position: int) -> list[np.ndarray]:
+        series, position = self._locate(position)
+        return series.samples(position)
 
 
 class Sides:

@@ -9,11 +9,11 @@ from parallel_lm.mixtures.protocols import PROTOCOLS
 from parallel_lm.mixtures.rows import RowFormat
 from parallel_lm.mixtures.samples import Showing
 from parallel_lm.mixtures.schedule import Schedule
-from parallel_lm.mixtures.series import Series, TextRows
+from parallel_lm.mixtures.series import Series, StagedRows, StageOfRows, TextRows
 from parallel_lm.mixtures.tasks import MixtureTask
 from parallel_lm.mixtures.weights import require_data
 from parallel_lm.runtime.files import derive_seed, fingerprint
-from parallel_lm.tokens.store import Store
+from parallel_lm.tokens.store import Store, pair_languages
 
 
 def task_rows(task: MixtureTask, config: DataConfig, store: Store, schedule: Schedule) -> Series:
@@ -23,18 +23,26 @@ def task_rows(task: MixtureTask, config: DataConfig, store: Store, schedule: Sch
     if task.part != "parallel":
         documents = store.documents(task.language, task.kind, task.source)
         return TextRows(documents.ring, row_format, seed)
-    # A user's own Mixture may show the same pairs in several forms, which then share one pool.
-    budget = sum(rows for other, rows in schedule.rows.items() if other.data == task.data)
-    pool = draw_pool(config, store, *task.data, budget)
-    settings, (first, second) = config.mixture.pairs, pool.languages
+    settings, (first, second) = config.mixture.pairs, pair_languages(task.language)
     directions = directions_among(settings.directions, config.languages)
     ways = {False: (first, second), True: (second, first)}
-    # It may also have a task that `directions` says nothing about, which is shown both ways.
+    # A user's own Mixture may have a task that `directions` says nothing about. It goes both ways.
     swaps = tuple(swap for swap, way in ways.items() if way in directions) or tuple(ways)
-    showing = Showing(
-        task.name, settings, swaps, config.mixture.split_tags, schedule.rows[task], row_format, seed
-    )
-    return PROTOCOLS[task.form].rows(pool, showing, store)
+    stages, earlier = [], 0
+    for rows in schedule.rows_by_stage if config.pool_per_stage else [schedule.rows]:
+        # Such a Mixture may also show the same pairs in several forms, which then share one pool.
+        budget = sum(count for other, count in rows.items() if other.data == task.data)
+        if rows[task]:
+            pool = draw_pool(config, store, *task.data, budget, earlier)
+            own_seed = derive_seed(seed, earlier) if earlier else seed
+            showing = Showing(
+                task.name, settings, swaps, config.mixture.split_tags, rows[task], row_format,
+                own_seed,
+            )  # fmt: skip
+            series = PROTOCOLS[task.form].rows(pool, showing, store)
+            stages.append(StageOfRows(series, rows[task], pool.coverage))
+        earlier += budget
+    return stages[0].series if len(stages) == 1 else StagedRows(stages)
 
 
 def all_rows(config: DataConfig, store: Store, schedule: Schedule) -> dict[MixtureTask, Series]:

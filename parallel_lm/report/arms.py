@@ -128,7 +128,9 @@ def _planned_arms(study: Path, design: Design, prefix: str) -> dict[str, Arm]:
         for run in sorted(entry.runs, key=lambda run: run.seed):
             folder, runs = RunFolder(study / run.folder, run.results), arms[entry.name].runs
             if entry.is_untrained:
-                runs += [Run.read_untrained(folder, trained[0])] if trained else []
+                model = entry.changes.get("train.init")
+                continued = [other for other in trained if other.config.train.init == model]
+                runs += [Run.read_untrained(folder, other) for other in continued[:1]]
             elif folder.exists():
                 trained.append(folder)
                 runs.append(Run.read(folder, study / run.translator if run.translator else None))

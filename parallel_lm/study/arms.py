@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import itertools
 import math
 import re
@@ -11,11 +12,12 @@ from typing import Any, NamedTuple
 from parallel_lm import demo
 from parallel_lm.config import Config
 from parallel_lm.config.base import differing_keys
-from parallel_lm.config.loading import changed
+from parallel_lm.config.loading import changed, stating_only
 from parallel_lm.config.study import StudyConfig
-from parallel_lm.errors import UserError, suggestion
+from parallel_lm.errors import UserError, blaming, suggestion
 from parallel_lm.report.design import PlannedArm, protocol_comparisons
 from parallel_lm.runtime.files import Path, fingerprint
+from parallel_lm.study.initial_model import describe_model, with_initial_model
 
 MAX_RUNS = 5000
 FIRST_CORPUS = "corpus"
@@ -47,7 +49,7 @@ def expand_arms(config: Config, study_folder: Path) -> list[Arm]:
     if runs > MAX_RUNS:
         raise UserError(f"study: {runs:,} runs are over the limit of {MAX_RUNS:,}; sweep less")
     base = base_of(config, study_folder)
-    arms = {}
+    arms: dict[str, Arm] = {}
     for (curve, changes), (label, point) in itertools.product(named.items(), _points(study.sweep)):
         name = "+".join(filter(None, [curve, label]))
         if name in arms:
@@ -63,7 +65,20 @@ def expand_arms(config: Config, study_folder: Path) -> list[Arm]:
             changes={key: _value_at(values, key) for key in changes | point},
         )
         arms[name] = Arm(entry, own)
-    return list(arms.values())
+    return _with_initial_models(list(arms.values()))
+
+
+def _with_initial_models(arms: list[Arm]) -> list[Arm]:
+    """If some arms train from nothing, the config's own `model` is theirs. An arm that sets
+    `train.init` then overrides it, as an arm overrides any other setting."""
+    is_mixed = not all(arm.config.train.init for arm in arms)
+    describe, completed = functools.cache(describe_model), []
+    for entry, config in arms:
+        if is_mixed and entry.changes.get("train.init"):
+            config = stating_only(config, entry.changes)
+        with blaming(f"arm {entry.name}"):
+            completed.append(Arm(entry, with_initial_model(config, describe)))
+    return completed
 
 
 def base_of(config: Config, study: Path) -> Config:
@@ -76,6 +91,7 @@ def outdated_keys(config: Config, earlier: Arm, study: Path, is_same_corpus: boo
     base = base_of(config, study)
     with contextlib.suppress(UserError):  # Its changes may no longer fit, which is a difference.
         base = _apply(base, earlier.entry.changes, earlier.name, study)
+        base = with_initial_model(stating_only(base, {}))
     sections = {"languages", "mixture", "model", "train", "translation"}
     sections |= set() if is_same_corpus else {"corpus"}
     then, now = (own.model_dump(mode="json", include=sections) for own in (earlier.config, base))
@@ -169,10 +185,11 @@ def _value_at(values: Any, key: str) -> Any:
 
 
 def comparisons_of(
-    study: StudyConfig, arms: Sequence[PlannedArm], default_baseline: str
+    study: StudyConfig, arms: Sequence[PlannedArm], default_baseline: str, starts: Mapping[str, str]
 ) -> list[tuple[str, str]]:
-    """In a sweep, the name of an entry of `study.arms` stands for its arm at each point."""
-    names = [arm.name for arm in arms]
+    """In a sweep, the name of an entry of `study.arms` stands for its arm at each point. An arm
+    that continues a model is always compared with the untouched one, which `starts` names."""
+    names = [arm.name for arm in arms if not arm.is_untrained]
     if study.compare:
         pairs = [pair for both in study.compare for pair in _matched(*both, arms, "study.compare")]
         if same := [first for first, second in study.compare if first == second]:
@@ -182,6 +199,7 @@ def comparisons_of(
     else:
         baseline = study.baseline or default_baseline
         pairs = [p for name in names for p in _matched(name, baseline, arms, "study.baseline")]
+    pairs += [pair for pair in starts.items() if pair[::-1] not in pairs]
     return list(dict.fromkeys(pair for pair in pairs if pair[0] != pair[1]))
 
 

@@ -1,14 +1,17 @@
 """Plans a study's corpora: which arms share a token store, and which stores share a tokenizer."""
 
 import collections
+import contextlib
 from collections.abc import Collection, Mapping
 
 from parallel_lm.config import Config
 from parallel_lm.config.base import differing_keys
 from parallel_lm.config.components import PrepareConfig
+from parallel_lm.errors import UserError
 from parallel_lm.runtime.files import Path, fingerprint
 from parallel_lm.study.arms import FIRST_CORPUS, base_of
 from parallel_lm.study.history import History
+from parallel_lm.study.initial_model import with_initial_model
 from parallel_lm.study.plan import ArmInputs
 from parallel_lm.study.steps import Prepare
 
@@ -22,7 +25,10 @@ def plan_corpora(
 ) -> tuple[dict[str, Prepare], dict[str, ArmInputs]]:
     """For each arm, the step that prepares its corpus and its entry in the plan."""
     earlier = history.plan.inputs
-    folders = _place(base_of(base, study), configs, trained, history)
+    base = base_of(base, study)
+    with contextlib.suppress(UserError):  # Every arm may have a `train.init` of its own.
+        base = with_initial_model(base)
+    folders = _place(base, configs, trained, history)
     steps: dict[tuple[str, str], Prepare] = {}
     for arm, config in configs.items():
         step, blame = _step(config, f"{study}/{folders[arm]}"), f"arm {arm}"

@@ -5,6 +5,8 @@ from parallel_lm.mixtures.tasks import task_shares
 from parallel_lm.runtime.files import fingerprint
 from parallel_lm.study.steps import Train
 
+_ENDING = ("decay_fraction", "final_fraction")
+
 
 def stage_identities(step: Train) -> dict[str, int]:
     """For each stage but the last, a hash of all that decides the weights at its end, and the step
@@ -15,6 +17,11 @@ def stage_identities(step: Train) -> dict[str, int]:
     settings = step.settings()["config"]
     whole_mixture = settings.pop("mixture")
     del settings["checkpoints"]
+    # Until the rate begins to fall, `wsd` is the same however long the run is and however it ends.
+    optimizer = settings["train"]["optimizer"]
+    ending = [settings["train"].pop("tokens"), *map(optimizer.pop, _ENDING)]
+    optimizer["warmup_steps"], decay_start = config.train.optimizer.phases(config.steps)
+    held_until = decay_start if optimizer["schedule"] == "wsd" else 0
     # The tasks of a stage already say what these keys make of it.
     summarized = {"protocol", "shares", "stages", "translated", "code_switched"}
     only_for_pairs = {"split_tags", "pairs"}
@@ -31,9 +38,11 @@ def stage_identities(step: Train) -> dict[str, int]:
         others = stage.model_dump(mode="json", exclude={"portion", "shares"})
         decided += [end, others, sorted((task.name, share) for task, share in tasks.items())]
         if any(task.kind != "text" for task in tasks):
-            # The pool of pairs is sized for the whole run, so later stages matter to this one.
-            later = [(s.portion, s.shares.parallel, s.sources) for s in stages]
-            decided += [step.stores, later, whole_mixture | {"stages": None}]
+            decided += [step.stores, whole_mixture | {"stages": None}]
+            if not config.pool_per_stage:  # The pool is sized for the whole run, later stages too.
+                decided += [(s.portion, s.shares.parallel, s.sources) for s in stages]
+        if end > held_until:
+            decided += ending
         if 0 < end < config.steps:
             identities[fingerprint(decided)] = end
     return identities

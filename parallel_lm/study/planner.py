@@ -13,14 +13,24 @@ from parallel_lm.config.components import (
 )
 from parallel_lm.config.evaluation import EvaluationConfig
 from parallel_lm.config.templates import NAMES
-from parallel_lm.report.design import PlannedRun
+from parallel_lm.report.design import PlannedArm, PlannedRun
 from parallel_lm.runtime.files import Path, absolute
 from parallel_lm.study.arms import Arm, comparisons_of, outdated_keys, seeds_of
 from parallel_lm.study.corpora import plan_corpora
 from parallel_lm.study.first_stages import stage_identities
 from parallel_lm.study.history import History
 from parallel_lm.study.plan import Plan, run_folder, step_id, with_needs
-from parallel_lm.study.steps import Evaluate, Posttrain, Prepare, Report, Step, Synthesize, Train
+from parallel_lm.study.starts import first_arms, start_entry, start_names, start_warnings
+from parallel_lm.study.steps import (
+    Evaluate,
+    EvaluateStart,
+    Posttrain,
+    Prepare,
+    Report,
+    Step,
+    Synthesize,
+    Train,
+)
 
 AnyStep = TypeVar("AnyStep", bound=Step)
 
@@ -29,22 +39,26 @@ def make_plan(config: Config, current: Sequence[Arm], study: Path, history: Hist
     """`current` are the config's arms. Those that only the folder has stay in the plan: they are
     not trained further, but their finished runs are scored like the others and reported."""
     earlier, names = history.plan, [arm.name for arm in current]
+    earlier_arms = [entry for entry in earlier.arms if not entry.is_untrained]
     entries = {arm.name: arm.entry for arm in current}
-    entries |= {entry.name: entry for entry in earlier.arms if entry.name not in names}
-    earlier_seeds = {entry.name: [run.seed for run in entry.runs] for entry in earlier.arms}
+    entries |= {entry.name: entry for entry in earlier_arms if entry.name not in names}
+    earlier_seeds = {entry.name: [run.seed for run in entry.runs] for entry in earlier_arms}
     trained = [
         entry.name
-        for entry in earlier.arms
+        for entry in earlier_arms
         if entry.name in earlier.inputs
         and any(run_folder(entry.name, run.seed) in history.started for run in entry.runs)
     ]
-    finished = {e.name for e in earlier.arms if any(r.folder in history.finished for r in e.runs)}
+    finished = {e.name for e in earlier_arms if any(r.folder in history.finished for r in e.runs)}
     configs = _configs_in_order(current, history, {*trained, *finished})
     corpora, inputs = plan_corpora(config, configs, trained, study, history)
     languages = tuple(sorted({code for own in configs.values() for code in own.languages}))
     suite = SuiteConfig.of(current[0].config).replace(languages=languages)
 
     planner = _RunPlanner(config, suite, study, history)
+    starts = start_names(configs)
+    for start, arm in first_arms(starts).items():
+        entries[start] = planner.add_start(start, configs[arm])
     for arm, own in configs.items():
         wanted = seeds_of(config) if arm in names else []
         runs = [
@@ -54,7 +68,7 @@ def make_plan(config: Config, current: Sequence[Arm], study: Path, history: Hist
         entries[arm] = entries[arm].replace(runs=tuple(runs))
 
     baseline = earlier.baseline if earlier.baseline in finished - set(names) else names[0]
-    comparisons = tuple(comparisons_of(config.study, list(entries.values()), baseline))
+    comparisons = tuple(comparisons_of(config.study, list(entries.values()), baseline, starts))
     evaluations = [step for _, step in sorted(planner.evaluations, key=lambda entry: entry[0])]
     report = Report(
         name="report",
@@ -71,7 +85,10 @@ def make_plan(config: Config, current: Sequence[Arm], study: Path, history: Hist
         inputs=inputs,
         steps=tuple(with_needs([*corpora.values(), *planner.steps.values(), report], "report")),
     )
-    warnings, own_corpora = list(_warnings(plan)), {inputs[name].corpus for name in names}
+    warnings, own_corpora = (
+        [*_warnings(plan), *start_warnings(configs)],
+        {inputs[name].corpus for name in names},
+    )
     for name in sorted(finished & configs.keys() - set(names)):
         is_same_corpus = inputs[name].corpus in own_corpora
         if keys := outdated_keys(config, Arm(entries[name], configs[name]), study, is_same_corpus):
@@ -151,6 +168,27 @@ class _RunPlanner:
             results=Path(evaluate.folder).name,
             translator=translator and self._relative(translator),
         )
+
+    def add_start(self, name: str, config: Config) -> PlannedArm:
+        assert config.train.init
+        entry = start_entry(name, config)
+        step = EvaluateStart(
+            name=f"evaluate-{name}",
+            blame=f"arm {name}",
+            folder=f"{self._study}/{entry.runs[0].folder}/results",
+            suite=self._suite.replace(translation=config.translation),
+            devices=config.devices,
+            model=config.train.init,
+            checkpoints=(0,),
+            config=RunConfig.of(config),
+            continued_by=tuple(
+                str(run.path)
+                for run in self._history.started.values()
+                if run.config.train.init == config.train.init
+            ),
+        )
+        self.evaluations.append((-1, self._add(step)))  # It goes before the runs of any seed.
+        return entry
 
     def _relative(self, folder: str) -> str:
         return folder.removeprefix(f"{self._study}/")

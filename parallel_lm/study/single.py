@@ -17,6 +17,7 @@ from parallel_lm.runtime.files import PathLike, absolute
 from parallel_lm.runtime.progress import say
 from parallel_lm.study.arms import with_generated_corpus
 from parallel_lm.study.checks import refuse_new_sources
+from parallel_lm.study.initial_model import with_initial_model
 from parallel_lm.study.planner import origin_of, translation_suite
 from parallel_lm.study.steps import Evaluate, Posttrain, Prepare, Synthesize, Train
 from parallel_lm.tokens.store import Store
@@ -33,7 +34,7 @@ def write_generated_corpus(config: Config, root: PathLike) -> Config:
 
 
 def open_corpus(config: Config, folder: PathLike) -> tuple[Config, Store]:
-    config = write_generated_corpus(config, f"{folder}/generated")
+    config = write_generated_corpus(with_initial_model(config), f"{folder}/generated")
     (step := Prepare(config=PrepareConfig.of(config), folder=str(folder))).run()
     return config, Store(*step.stores)
 
@@ -54,6 +55,7 @@ def train(config: Config, out: PathLike) -> None:
     from parallel_lm.runtime import cluster
 
     cluster.join()
+    config = with_initial_model(config)
     step = Train(config=RunConfig.of(config), stores=(), folder=str(out))
     step.check_devices()
     if (run := RunFolder(out)).has_trained():

@@ -8,7 +8,7 @@ import itertools
 import tempfile
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from parallel_lm.checkpoints.run_folder import RunFolder
+from parallel_lm.checkpoints.run_folder import INITIAL_WEIGHTS, RunFolder
 from parallel_lm.config.base import Section
 from parallel_lm.config.components import (
     DataConfig,
@@ -25,7 +25,6 @@ from parallel_lm.mixtures.weights import real_tasks, require_data
 from parallel_lm.runtime.files import Path, fingerprint
 from parallel_lm.runtime.progress import say, working
 from parallel_lm.tokens.store import MANIFEST_FILE, Store
-from parallel_lm.tokens.tokenizer import TOKENIZER_FILE
 
 if TYPE_CHECKING:
     from parallel_lm.evaluation.results import TaskResult
@@ -76,8 +75,10 @@ def is_trained(run: RunFolder) -> bool:
     return run.exists() and run.config.steps in run.saved_steps()
 
 
-def _with_tokenizer(config: PrepareConfig, folder: str) -> PrepareConfig:
-    tokenizer = TokenizerConfig(path=f"{folder}/{TOKENIZER_FILE}")
+def _with_tokenizer(config: PrepareConfig, location: str) -> PrepareConfig:
+    from parallel_lm.checkpoints.description import tokenizer_file_of
+
+    tokenizer = TokenizerConfig(path=str(tokenizer_file_of(location)))
     return config.replace(corpus=config.corpus.replace(tokenizer=tokenizer))
 
 
@@ -116,8 +117,8 @@ class Prepare(Step):
             open_stores(config, *self.stores)
         elif not config.corpus.sources:
             raise UserError("the config has no corpus; set corpus.sources or corpus.stores")
-        elif self.tokenizer_from:
-            prepare(_with_tokenizer(config, self.tokenizer_from), self.folder)
+        elif kept := self.tokenizer_from or config.corpus.tokenizer.path:
+            prepare(_with_tokenizer(config, kept), self.folder)
         elif self.tokenizer_also_for and not self.has_output():
             with tempfile.TemporaryDirectory() as scratch:
                 self._learn_shared_tokenizer(scratch)
@@ -237,6 +238,30 @@ class Evaluate(Step):
         if out is None:
             say("Results are not kept; with --out DIR they are, and a stopped suite resumes.")
         return evaluate(model, self.suite, out)
+
+
+class EvaluateStart(Evaluate):
+    """Scores the untouched model of `train.init`. Its results are those of step 0."""
+
+    incidental = Evaluate.incidental | {"config": {"name", "monitor"}, "continued_by": True}
+
+    config: RunConfig
+    """That of an arm which continues the model, so that both are asked alike."""
+    continued_by: tuple[str, ...] = ()
+    """The runs that have started from this model, which must not have changed since."""
+
+    def run(self) -> None:
+        from parallel_lm.evaluation.suite import evaluate
+        from parallel_lm.training.start import load_initial_model
+
+        model = load_initial_model(self.config)
+        for run in map(RunFolder, self.continued_by):
+            if run.record["data"].get(INITIAL_WEIGHTS, model.fingerprint) != model.fingerprint:
+                raise UserError(
+                    f"{self.model}: its weights have changed since {run.path} started from them; "
+                    "put the earlier ones back, or choose another --out"
+                )
+        evaluate(model, self.suite, f"{self.folder}/0")
 
 
 class Posttrain(Step):

@@ -73,10 +73,16 @@ class Portion(NamedTuple):
 
     fraction: float
     seed: int
+    skipped: float = 0
+    """It begins this fraction of the tokens after the place that the seed chooses."""
 
     def of(self, pairs: PairList) -> PairList:
         starts = pairs.passage_starts
         start = int(starts[self.seed % len(starts)])
+        if self.skipped:
+            offsets = np.concatenate([[0], np.cumsum(pairs.lengths)])
+            goal = (offsets[start] + self.skipped * offsets[-1]) % offsets[-1]
+            start = int(starts[np.searchsorted(offsets[starts], goal) % len(starts)])
         order = np.roll(np.arange(len(pairs)), -start)
         tokens = np.cumsum(pairs.lengths[order])
         count = max(1, np.searchsorted(tokens, self.fraction * tokens[-1], "right"))

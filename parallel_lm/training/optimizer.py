@@ -11,13 +11,11 @@ from parallel_lm.model.weights import Weights
 
 def learning_rate(config: RunConfig) -> optax.Schedule:
     settings = config.train.optimizer
-    peak, warmup = settings.learning_rate, min(settings.warmup_steps, config.steps - 1)
+    peak, (warmup, decay_start) = settings.learning_rate, settings.phases(config.steps)
     first, last = peak / (warmup + 1), peak * settings.final_fraction
     if settings.schedule == "cosine":
         return optax.warmup_cosine_decay_schedule(first, peak, warmup, config.steps, last)
-    # `linear` is `wsd` with no steps at the peak. A long warm-up shortens the decay.
-    falling = settings.decay_fraction if settings.schedule == "wsd" else 1
-    decay_start = max(warmup, config.steps - round(falling * config.steps))
+    # `linear` is `wsd` with no steps at the peak.
     phases = [
         optax.linear_schedule(first, peak, warmup),
         optax.constant_schedule(peak),

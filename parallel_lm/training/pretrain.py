@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from parallel_lm.checkpoints.run_folder import RunFolder
+from parallel_lm.checkpoints.run_folder import INITIAL_WEIGHTS, RunFolder
 from parallel_lm.config.components import DataConfig, RunConfig
 from parallel_lm.errors import UserError
 from parallel_lm.mixtures.loader import batches_of, read_threads, scheduled
@@ -14,7 +14,7 @@ from parallel_lm.runtime.files import PathLike
 from parallel_lm.runtime.progress import say, working
 from parallel_lm.tokens.store import Store
 from parallel_lm.training.loop import fit
-from parallel_lm.training.start import require_branchable
+from parallel_lm.training.start import initial_tokenizer, load_initial_model, require_branchable
 
 
 def schedule_of(config: RunConfig, store: Store, run: RunFolder) -> Schedule:
@@ -29,6 +29,8 @@ def schedule_of(config: RunConfig, store: Store, run: RunFolder) -> Schedule:
 
 
 def require_trainable(config: RunConfig, store: Store, run: RunFolder) -> None:
+    if config.train.init and not run.exists():
+        initial_tokenizer(config, store)
     if store.tokenizer.vocab_size > config.model.vocab_size:
         raise UserError(
             f"model.vocab_size={config.model.vocab_size} is smaller than the corpus's tokenizer; "
@@ -55,12 +57,19 @@ def pretrain(
     series = cluster.on_leader(open_rows) or open_rows()
     data = {"corpus": store.fingerprint, "mixture": {"stages": schedule.stages}}
     rows, threads = scheduled(series, schedule), read_threads(store)
+    tokenizer, start = store.tokenizer, None
+    if config.train.init and not run.saved_steps():
+        tokenizer = initial_tokenizer(config, store)
+        if not config.train.branch_from:
+            start = load_initial_model(config)
+            data[INITIAL_WEIGHTS] = start.fingerprint
     fit(
         config,
         out,
-        tokenizer=store.tokenizer,
+        tokenizer=tokenizer,
         data=data | packing_of(series, store),
         batches=functools.partial(batches_of, rows, config.train.rows, threads=threads),
         sources=[task.name for task in schedule.tasks],
         origin=origin,
+        initial=(lambda _: start.weights) if start else None,
     )

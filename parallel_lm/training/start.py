@@ -1,10 +1,14 @@
 """Where a trainer starts: its own checkpoint, another run's, given weights, or the seed."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 
 import jax
 
+from parallel_lm.checkpoints.description import describe_model
+from parallel_lm.checkpoints.loaded import LoadedModel
+from parallel_lm.checkpoints.loading import load_model
 from parallel_lm.checkpoints.run_folder import RunFolder
 from parallel_lm.checkpoints.saving import Checkpoints
 from parallel_lm.config.components import RunConfig
@@ -12,6 +16,8 @@ from parallel_lm.errors import UserError
 from parallel_lm.model.sharding import Layout
 from parallel_lm.model.weights import Weights, initial_weights
 from parallel_lm.runtime.progress import say
+from parallel_lm.tokens.store import Store
+from parallel_lm.tokens.tokenizer import Tokenizer
 from parallel_lm.training.optimizer import make_optimizer
 from parallel_lm.training.step import State, abstract_state, shardings
 
@@ -43,6 +49,35 @@ def new_state(config: RunConfig, layout: Layout, weights: Weights | None = None)
     return {"weights": jax.device_put(weights, placed["weights"]), "optimizer": moments}
 
 
+def load_initial_model(config: RunConfig) -> LoadedModel:
+    """The model of `train.init`, as the run has it before its first step."""
+    assert config.train.init
+    model = load_model(config.train.init, devices=config.devices, context=config.context)
+    if model.config.context < config.context:
+        say(
+            f"warning: {config.train.init} was made for {model.config.context:,} tokens, and will "
+            f"be poor at first on the rest of model.context={config.context}"
+        )
+    weights = model.weights
+    if model.config.tied_embeddings and not config.model.tied_embeddings:
+        # The two stored tables are equal, so they were loaded as one. Training will part them.
+        weights = weights | {"unembedding": weights["embedding"].copy()}
+    return dataclasses.replace(model, config=config.model, weights=weights, run_config=config)
+
+
+def initial_tokenizer(config: RunConfig, store: Store) -> Tokenizer:
+    """That of `train.init`. The store's must be the same, but it may have come with the chat
+    template and the settings of another model."""
+    assert config.train.init
+    tokenizer = describe_model(config.train.init, config.context).tokenizer
+    if tokenizer.fingerprint != store.tokenizer.fingerprint:
+        raise UserError(
+            f"{store.folders[0]}: was not made with the tokenizer of {config.train.init}; "
+            "prepare the corpus with train.init set, and without corpus.tokenizer.path"
+        )
+    return tokenizer
+
+
 def require_branchable(config: RunConfig, parent: RunFolder, tokenizer_fingerprint: str) -> None:
     """Before the new run's folder is made, so that a mended command may use it."""
     parent.refuse_a_study()
@@ -55,6 +90,11 @@ def require_branchable(config: RunConfig, parent: RunFolder, tokenizer_fingerpri
         raise UserError(
             f"train.branch_from: {parent.path} has another model, optimiser or tokenizer; "
             "use its own"
+        )
+    if config.train.init not in (None, parent.config.train.init):
+        raise UserError(
+            f"train.branch_from: {parent.path} did not start from {config.train.init}; "
+            "set only one of train.init and train.branch_from"
         )
     saved = parent.saved_steps()
     step = config.train.branch_step or max(saved, default=0)

@@ -250,7 +250,7 @@ QWEN_WINDOW = {"model_type": "qwen2", "use_sliding_window": True, "sliding_windo
     ],
 )
 def test_a_window_is_refused_only_where_it_would_hide_something(settings, has_window):
-    assert read_settings(SHAPE | settings, "", context=64).context == 64
+    assert read_settings(SHAPE | settings, "", context=64).context == 128
     if has_window:
         with pytest.raises(UserError, match="sliding_window=64"):
             read_settings(SHAPE | settings, "", context=65)

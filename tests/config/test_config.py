@@ -59,7 +59,7 @@ def test_overrides_are_taken_as_typed(tmp_path):
     assert (config.corpus.stores, config.languages) == (("runs/#1: a=b",), ("no",))
 
 
-@pytest.mark.parametrize("name", sorted(set(preset_names()) - {"multi30k"}))
+@pytest.mark.parametrize("name", sorted(set(preset_names()) - {"multi30k", "smollm2"}))
 def test_a_preset_loads_and_survives_being_stored(name):
     config = load_config(name)
     assert config.model_validate(config.model_dump(mode="json")) == config

@@ -341,3 +341,26 @@ def test_the_manuals_new_protocol_is_one_class_and_one_row(worded, monkeypatch):
     schedule = Schedule([{"steps": 5, "weights": {"copied_de": 1}}], 2)
     (rows,) = all_rows(settings(), worded, schedule).values()
     assert {first == second for first, second in map(marks_in, rows.samples(0))} == {True}
+
+
+def in_two_stages(last_parallel, steps):
+    """Under `wsd`, with a first stage of 40 steps."""
+    first = f"{{portion: {40 / steps}, shares: {{english: 0.8, parallel: 0.2}}}}"
+    last = f"{{portion: {1 - 40 / steps}, shares: {{english: rest, parallel: {last_parallel}}}}}"
+    return f"mixture.stages=[{first}, {last}]", "train.optimizer.schedule=wsd"
+
+
+@pytest.mark.parametrize("showing", [(), (TEMPLATE,), DOCUMENTS, ("mixture.protocol=split",)])
+def test_under_wsd_a_stage_ignores_later_ones_and_leaves_them_new_pairs(worded, showing):
+    short = emitted(worded, *showing, *in_two_stages(0.2, 80), steps=80)
+    long = emitted(worded, *showing, *in_two_stages(0.05, 160), steps=160)
+    np.testing.assert_array_equal(short["inputs"][:40], long["inputs"][:40])
+    first, last = (
+        {
+            mark
+            for one in samples_of({k: v[part] for k, v in long.items()})
+            for mark in marks_in(one)
+        }
+        for part in (slice(40), slice(40, None))
+    )
+    assert min(len(first), len(last)) > 50 and not first & last

@@ -1,0 +1,23 @@
+# Continues SmolLM2-135M on your own pairs, and scores the untouched model beside it as `start`.
+# The budget suits a CPU. With a GPU, raise train.tokens, train.rows and the benchmarks' limits.
+# README.md has the command that fills in the paths.
+languages: "???"
+corpus:
+  sources:
+    pairs: {files: "???"}
+mixture:
+  shares: {parallel: 1}
+model: {context: 256}
+train:
+  init: HuggingFaceTB/SmolLM2-135M
+  tokens: 16K
+  rows: 2
+  optimizer: {learning_rate: 3e-4, schedule: wsd, warmup_steps: 4}
+evaluation:
+  benchmarks:
+    translation: {task: translation, data: "???", shots: 2, limit: 64}
+    # Lines of English, which show what the model forgets.
+    english: {task: bits_per_byte, data: "???", languages: [en], limit: 64}
+translation: {max_tokens: 64}
+study:
+  protocols: [standard, split]

@@ -16,8 +16,8 @@ _STRIDE = 16
 _BATCH = 2000
 
 
-def write_index(texts: Iterable[str], folder: Path) -> str:
-    """Stores hashes of the whole texts and of windows along them. The path names the content."""
+def hashes_of(texts: Iterable[str]) -> np.ndarray:
+    """The sorted hashes of the whole texts and of windows along them."""
     parts, remaining = [np.zeros(0, np.uint64)], iter(texts)
     while batch := list(itertools.islice(remaining, _BATCH)):
         letters = Letters(batch)
@@ -25,8 +25,13 @@ def write_index(texts: Iterable[str], folder: Path) -> str:
         offsets = np.arange(len(owners)) - np.searchsorted(owners, np.arange(len(batch)))[owners]
         chosen = (offsets % _STRIDE == 0) | (offsets == letters.lengths[owners] - WINDOW)
         parts += [letters.hashes, windows[chosen]]
+    return np.unique(np.concatenate(parts))
+
+
+def write_index(texts: Iterable[str], folder: Path) -> str:
+    """Stores the texts' hashes, under a path that names the content."""
     content = io.BytesIO()
-    np.save(content, np.unique(np.concatenate(parts)))
+    np.save(content, hashes_of(texts))
     path = folder / f"{xxhash.xxh3_64_hexdigest(content.getvalue())}.npy"
     write_whole(path, content.getvalue())
     return str(path)

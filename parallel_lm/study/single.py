@@ -19,7 +19,7 @@ from parallel_lm.study.arms import with_generated_corpus
 from parallel_lm.study.checks import refuse_new_sources
 from parallel_lm.study.initial_model import with_initial_model
 from parallel_lm.study.planner import origin_of, translation_suite
-from parallel_lm.study.steps import Evaluate, Posttrain, Prepare, Synthesize, Train
+from parallel_lm.study.steps import Evaluate, Posttrain, Prepare, Synthesize, Train, has_store
 from parallel_lm.tokens.store import Store
 
 if TYPE_CHECKING:
@@ -70,11 +70,24 @@ def evaluate(config: Config, model: str, step: int | None, out: str | None) -> "
     from parallel_lm.evaluation.suite import not_covered
 
     with tempfile.TemporaryDirectory() as scratch:
-        suite = SuiteConfig.of(write_generated_corpus(config, scratch))
+        suite = SuiteConfig.of(config := write_generated_corpus(config, scratch))
         check_suite(suite)
         for _, name, language in not_covered(suite):
             say(f"{name}: has no {language}")
-        return _evaluation(config, suite, model).score(step, out)
+        results = _evaluation(config, suite, model).score(step, out)
+        _warn_of_leaks(config, RunFolder(model))
+        return results
+
+
+def _warn_of_leaks(config: Config, run: RunFolder) -> None:
+    """Searches those of a run's stores that are still where it found them."""
+    from parallel_lm.runtime import cluster
+    from parallel_lm.tokens.leaks import leak_warnings
+
+    if cluster.is_leader() and run.exists():
+        stores = list(filter(has_store, run.section("corpus").get("stores", ())))
+        for warning in leak_warnings(PrepareConfig.of(config), stores):
+            say(f"warning: {warning}")
 
 
 def _evaluation(config: Config, suite: SuiteConfig, model: str) -> Evaluate:

@@ -359,7 +359,13 @@ class Report(Step):
 
     def run(self) -> str:
         from parallel_lm.report import write_report
+        from parallel_lm.tokens.leaks import leak_warnings
         from parallel_lm.tokens.provenance import overlap_warnings
 
-        warnings = [w for step in self.corpora for w in overlap_warnings(step.config, step.stores)]
+        warnings = [
+            warning
+            for step in self.corpora
+            for find in (overlap_warnings, leak_warnings)
+            for warning in find(step.config, step.stores)
+        ]
         return write_report([self.folder], self.folder, warnings)

@@ -13,6 +13,7 @@ import fsspec
 import numpy as np
 import pytest
 
+from parallel_lm.checkpoints.run_folder import RunFolder
 from parallel_lm.errors import UserError
 from parallel_lm.runtime import lock
 from parallel_lm.runtime.files import Path, write_whole
@@ -93,6 +94,30 @@ def check_what_another_host_writes_is_seen():
     other.pipe({"bucket/shared/first": b"much longer", "bucket/shared/second": b""})
     assert len(list(folder.iterdir())) == 2
     assert (folder / "first").read_text() == "much longer"
+
+
+def check_a_half_written_checkpoint_is_no_checkpoint():
+    run = RunFolder("gs://bucket/killed")
+    for name in ("run.json", "checkpoints/10/weights/_METADATA"):
+        write_whole(run.path / name, "{}")
+    assert not run.has_trained()
+    write_whole(run.checkpoints / "10/commit_success.txt", "")
+    assert run.saved_steps() == [10]
+
+
+def check_compiled_programs_are_kept_in_a_bucket():
+    import jax
+
+    from parallel_lm.runtime import cluster
+
+    jax.config.update("jax_compilation_cache_dir", "gs://bucket/parallel-lm-cache/compiled")
+    cluster.join()
+    events = []
+    jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
+    for hits in (0, 1):
+        jax.clear_caches()
+        jax.jit(jax.numpy.sin)(1.0)
+        assert events.count("/jax/compilation_cache/cache_hits") == hits
 
 
 def check_a_live_lease_is_refused_and_a_dead_one_taken():

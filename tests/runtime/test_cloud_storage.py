@@ -8,6 +8,7 @@ import json
 import pathlib
 import subprocess
 import sys
+import tempfile
 
 import fsspec
 import numpy as np
@@ -85,6 +86,27 @@ def check_any_slice_of_an_array_is_read_exactly():
     for name in ("array", "absent"):
         with pytest.raises(UserError, match="missing or cut short"):
             FlatArray(f"gs://bucket/{name}", "<u4", 50_001).read(49_999, 50_001)
+
+
+def check_a_corpus_in_a_bucket_gives_the_store_of_a_local_one():
+    from parallel_lm.config import load_config
+    from parallel_lm.readers.locations import last_written
+    from parallel_lm.tokens.prepare import prepare
+    from tests.corpus.corpora import random_pairs, write_config
+
+    def prepared(root):
+        for n in range(9):
+            write_whole(f"{root}/text/{n}.de.txt", "\n".join(de for _, de in random_pairs(9, n)))
+        with tempfile.TemporaryDirectory() as folder:
+            sources, cleaning = {"a": {"files": f"{root}/text/*"}}, {"filters": ["duplicate"]}
+            config = write_config(pathlib.Path(folder), sources, cleaning=cleaning)
+            return prepare(load_config(config), f"{root}/store").fingerprint
+
+    with tempfile.TemporaryDirectory() as local:
+        assert prepared("gs://bucket/corpus") == prepared(local)
+    assert not fsspec.filesystem("gs").glob("bucket/corpus/store/prepare-cache/*/read/*.parquet")
+    manifest = last_written(["gs://bucket/corpus/store/manifest.json"])
+    assert last_written(["gs://bucket/corpus/text/*"]) <= manifest
 
 
 def check_what_another_host_writes_is_seen():

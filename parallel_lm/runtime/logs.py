@@ -5,7 +5,7 @@ import sys
 
 
 def report_faults_once() -> None:
-    """Orbax raises a failed save, but each of its pending writes would print a traceback too."""
+    """Orbax and gcsfs raise an error when a write fails, but would also log tracebacks of it."""
 
     def unraisable(report: "sys.UnraisableHookArgs") -> None:
         is_ctrl_c = report.exc_type is KeyboardInterrupt
@@ -13,5 +13,5 @@ def report_faults_once() -> None:
             sys.__unraisablehook__(report)
 
     sys.unraisablehook = unraisable
-    for name in ("absl", "asyncio"):
+    for name in ("absl", "asyncio", "gcsfs"):
         logging.getLogger(name).setLevel(logging.CRITICAL)

@@ -8,8 +8,10 @@ import pyarrow.parquet
 import pytest
 
 from parallel_lm.config.corpus import Source
+from parallel_lm.config.evaluation import Benchmark
 from parallel_lm.errors import UserError
 from parallel_lm.readers.formats import peek
+from parallel_lm.readers.suite import read_split
 from tests.commands import run
 from tests.readers.samples import json_lines, lines, read, table, write
 
@@ -172,3 +174,10 @@ def test_roles_that_make_no_record_are_refused(columns):
 def test_other_formats_are_not_taken_for_documents(tmp_path, name, content):
     with pytest.raises(UserError, match=r"XLIFF|JSON"):
         read(write(tmp_path, {name: lines([content])}))
+
+
+def test_a_benchmark_takes_its_roles_from_the_config(tmp_path):
+    (data,) = write(tmp_path, {"quiz.csv": "My quiz\n\nQ;A;B;Gold\nWhat swims?;stone;fish;2\n"})
+    columns = {"prompt": "q", "choices": ["a", "b"], "label_from_1": "gold"}
+    benchmark = Benchmark(task="multiple_choice", data=data, columns=columns)
+    assert [item.solved for item in read_split(benchmark, data, "en")] == ["What swims? fish"]

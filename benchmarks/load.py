@@ -89,7 +89,7 @@ def sample(batches: Iterator[np.ndarray], count: int) -> tuple[float, np.ndarray
     return ids[1:].sum() / seconds, ids
 
 
-def measure(peers_python: str, rounds: int = 5) -> dict:
+def measure(peers_python: str, rounds: int = 3) -> dict:
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     from parallel_lm.mixtures.registry import freeze
 

@@ -12,7 +12,7 @@ from parallel_lm.config.components import (
     TranslatorConfig,
 )
 from parallel_lm.config.evaluation import EvaluationConfig
-from parallel_lm.config.templates import NAMES
+from parallel_lm.config.templates import NAMES, TAGS
 from parallel_lm.report.design import PlannedArm, PlannedRun
 from parallel_lm.runtime.files import Path, absolute
 from parallel_lm.study.arms import Arm, comparisons_of, outdated_keys, seeds_of
@@ -312,17 +312,15 @@ def _warnings(plan: Plan) -> Iterator[str]:
 
 def _prompt_warnings(compared: dict[str, Config]) -> Iterator[str]:
     """A translation prompt favours the arm that was trained on it."""
-    prompts = {config.translation.prompt for config in compared.values()}
+    prompts = {_as_written(config.translation.prompt) for config in compared.values()}
     suite = translation_suite(SuiteConfig.of(next(iter(compared.values()))))
     if len(prompts) > 1 or not suite.evaluation.benchmarks:
         return
     for (arm, config), (other, others) in itertools.permutations(compared.items()):
-        prompt = _as_written(config.translation.prompt, config)
-        own, theirs = (
-            {_as_written(template, c) for template in c.mixture.pairs.templates}
-            for c in (config, others)
-        )
-        if prompt in own - theirs:
+        only_own = {*config.mixture.pairs.templates} - {*others.mixture.pairs.templates}
+        if config.train.init and TAGS in only_own:  # A released model has names in place of tags.
+            only_own |= {NAMES} - {*others.mixture.pairs.templates}
+        if prompts <= only_own:
             yield (
                 f"{arm} and {other} were trained with different templates, and both are asked to "
                 f"translate with that of {arm}, which favours it. Set translation.prompt=own to "
@@ -330,5 +328,5 @@ def _prompt_warnings(compared: dict[str, Config]) -> Iterator[str]:
             )
 
 
-def _as_written(template: str, config: Config) -> str:
-    return NAMES if template == "names" else template
+def _as_written(prompt: str) -> str:
+    return NAMES if prompt == "names" else prompt

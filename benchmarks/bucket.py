@@ -29,7 +29,11 @@ from parallel_lm.tokens.store import Store, write_manifest
 LATENCY, MFU, CHIPS, PEAK_FLOPS = 0.05, 0.6, 256, 197e12
 STEPS, COPIES = 150, 300
 ISOLATED = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-GUARDS = {"NO_GCE_CHECK": "true", "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false"}
+GUARDS = {
+    "NO_GCE_CHECK": "true",
+    "FSSPEC_GS_TOKEN": "anon",
+    "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",
+}
 
 
 def serve(folder: str, listening: socket.socket) -> None:

@@ -25,6 +25,7 @@ from parallel_lm.runtime.files import absolute
 from parallel_lm.study import single
 from parallel_lm.study.initial_model import with_initial_model
 from parallel_lm.study.runner import plan_study
+from parallel_lm.tokens.store import Store
 from tests.commands import PARALLEL_LM, environment, run
 from tests.evaluation.examples import in_transformers, peer_logits
 
@@ -300,6 +301,22 @@ def test_two_hosts_train_the_same_weights(model, study, tmp_path):
     expected = weights_of(study[1] / "runs/annealed-seed0")
     for ours, theirs in zip(weights_of(tmp_path / "run"), expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-3)
+
+
+def test_a_synthetic_arm_posttrains_and_synthesizes_with_the_models_tokenizer(model, tmp_path):
+    overrides = [
+        f"train.init={model}",
+        "mixture={shares: {english: 0.5, parallel: 0.5}, translated: 0, code_switched: 0}",
+        "posttrain={epochs: 20, learning_rate: 3e-2}",
+        "synthesis.volume=0.1",
+        f"evaluation.benchmarks.sentences={{task: translation, data: '{TEXT}/test.{{lang}}.txt'}}",
+    ]
+    config = load_config(config_file(tmp_path, protocols=["synthetic"]), overrides)
+    report = parallel_lm.run_study(config, tmp_path / "out")
+    assert set(report["runs"]) == {"standard", "synthetic", "start"}
+    written = Store(tmp_path / "out/synthesis/seed0/corpus")
+    assert written.tokenizer.fingerprint == load_model(model).tokenizer.fingerprint
+    assert written.tokens("synthetic", "de")
 
 
 def test_the_readmes_command_and_the_example_make_a_plan(model, tmp_path):

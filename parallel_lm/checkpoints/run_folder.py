@@ -15,7 +15,7 @@ from parallel_lm.runtime.files import (
     read_versioned,
     write_versioned,
 )
-from parallel_lm.tokens.tokenizer import TOKENIZER_FILE, SentencePieceTokenizer, Tokenizer
+from parallel_lm.tokens.tokenizer import TOKENIZER_FILE, Tokenizer, stored_tokenizer
 
 RUN_FILE = "run.json"
 INITIAL_WEIGHTS = "set of initial weights"
@@ -65,11 +65,7 @@ class RunFolder:
         return self.record["config"].get(name, {})
 
     def tokenizer(self) -> Tokenizer:
-        if (self.path / TOKENIZER_FILE).exists():
-            return SentencePieceTokenizer.load(self.path / TOKENIZER_FILE)
-        from parallel_lm.tokens.huggingface import HuggingFaceTokenizer
-
-        return HuggingFaceTokenizer.load(self.path / "tokenizer.json")
+        return stored_tokenizer(self.path)
 
     def open_for(
         self, config: RunConfig, tokenizer: Tokenizer, data: dict[str, Any], origin: dict[str, Any]

@@ -137,6 +137,7 @@ class HuggingFaceTokenizer:
     def save(self, folder: PathLike) -> None:
         """For a store or a run. The companions go into a subfolder, where another model's
         tokenizer.model or config.json cannot be taken for the folder's own."""
+        (Path(folder) / _COMPANIONS_FOLDER).rmtree(missing_ok=True)  # They may be another model's.
         for name, content in self.companions.items():
             write_whole(Path(folder) / _COMPANIONS_FOLDER / name, content)
         for name, text in self.files.items():

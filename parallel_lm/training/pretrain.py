@@ -29,7 +29,7 @@ def schedule_of(config: RunConfig, store: Store, run: RunFolder) -> Schedule:
 
 
 def require_trainable(config: RunConfig, store: Store, run: RunFolder) -> None:
-    if config.train.init and not run.exists():
+    if config.train.init and not run.has_trained():
         initial_tokenizer(config, store)
     if store.tokenizer.vocab_size > config.model.vocab_size:
         raise UserError(

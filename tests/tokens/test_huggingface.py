@@ -132,6 +132,15 @@ def test_the_end_token_may_stand_in_the_older_file_alone(tmp_path):
     assert HuggingFaceTokenizer.load(tmp_path / "run" / "tokenizer.json").eos_id == END
 
 
+def test_saving_leaves_no_file_of_the_model_that_was_there_before(tmp_path):
+    plain = saved(tmp_path)
+    (tmp_path / "chat_template.jinja").write_text("{{ messages }}")
+    saved(tmp_path).save(tmp_path / "run")
+    assert HuggingFaceTokenizer.load(tmp_path / "run/tokenizer.json").companions
+    plain.save(tmp_path / "run")
+    assert not HuggingFaceTokenizer.load(tmp_path / "run/tokenizer.json").companions
+
+
 @pytest.mark.parametrize("special", [("<unk>", "<s>", "</s>"), ()])
 @pytest.mark.parametrize("model", [None, models.Unigram([(p, -1.0) for p in PIECES], 0)])
 def test_special_tokens_in_a_text_stay_text_in_a_worker_too(tmp_path, model, special):

@@ -21,6 +21,9 @@ _NETWORK_ERRNOS = {
 }
 # TensorStore raises ValueError for everything, and begins the message with a status code.
 _TENSORSTORE_OUTAGE = re.compile(r"(UNAVAILABLE|DEADLINE_EXCEEDED|ABORTED): ")
+# gcsfs raises a plain OSError for an upload whose session is gone, as when its last answer was
+# lost, and for a failed part of a batch of deletions.
+_GCSFS_OUTAGE = re.compile(r'[?&]upload_id=|"code": ?(408|429|50[0-4])\b|/.*: (408|429|50[0-4])$')
 _NO_ACCESS = re.compile(
     r"Forbidden|PERMISSION_DENIED|UNAUTHENTICATED|Permission denied|Read-only file system"
 )
@@ -57,6 +60,8 @@ def _is_outage(error: BaseException) -> bool:
         return True
     if isinstance(error, OSError) and error.errno in _NETWORK_ERRNOS:
         return True
+    if type(error) in (OSError, FileNotFoundError) and _GCSFS_OUTAGE.search(str(error)):
+        return not str(error).startswith("Forbidden")
     if isinstance(error, ValueError) and _TENSORSTORE_OUTAGE.match(str(error)):
         return True
     gcsfs = sys.modules.get("gcsfs.retry")  # If it was never imported, the error is not its own.

@@ -30,6 +30,8 @@ def status_of(error, capsys):
         (aiohttp.ServerDisconnectedError(), 75),
         (asyncio.TimeoutError(), 75),  # noqa: UP041
         (OSError(errno.ESTALE, "Stale file handle"), 75),
+        (FileNotFoundError("https://host/upload/storage/v1/b/bucket/o?name=a&upload_id=b"), 75),
+        (OSError("bucket/run/checkpoints/10/a: 503"), 75),
         (HttpError({"code": 401, "message": "Anonymous caller"}), 2),
         (OSError("Forbidden: b/bucket"), 2),
         (FileNotFoundError(errno.ENOENT, "No such file or directory", "a"), 2),

@@ -39,8 +39,8 @@ $(BIN)/uv:
 	$(INSTALL) -e .
 	touch $@
 
-# PyTorch goes through pip, which honours a configured source of CPU builds.
+# PyTorch goes first and through pip, which honours a configured source of CPU builds.
 .venv/installed-for-tests: .venv/installed
-	$(INSTALL) -e '.[test,beam]'
 	$(BIN)/pip install --quiet -c constraints.txt torch
+	$(INSTALL) -e '.[test,beam,meaning,server]'
 	touch $@

@@ -1,5 +1,6 @@
 """`translate`, `posttrain` and `synthesize`."""
 
+import json
 from typing import Annotated
 
 import typer
@@ -52,14 +53,25 @@ def posttrain(
 )
 def synthesize(
     config: ConfigName,
-    translator: Annotated[str, typer.Option(metavar="MODEL", help="The model that translates.")],
     out: Out,
+    translator: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MODEL",
+            help="A run, a Hugging Face model, a URL or command:…, in place of the config's.",
+        ),
+    ] = None,
     overrides: Overrides = None,
 ) -> None:
     """Write translated documents, code-switched documents and pairs. The same command resumes."""
     from parallel_lm.config import load_config
+    from parallel_lm.config.synthesis import translator_keys
 
-    settings = load_config(config, overrides or ())
+    named = []
+    if translator is not None:  # It replaces the config's, and the overrides then add to it.
+        keys = json.dumps(translator_keys(translator), ensure_ascii=False)
+        named = ["synthesis.translator=null", f"synthesis.translator={keys}"]
+    settings = load_config(config, [*named, *(overrides or ())])
     from parallel_lm.study import single
 
-    print(single.synthesize(settings, translator, out))
+    print(single.synthesize(settings, out))

@@ -114,3 +114,13 @@ class SyntheticTextConfig(DataConfig):
     synthesis: SynthesisConfig
     translation: TranslationConfig
     devices: DeviceConfig
+
+    @classmethod
+    def of(cls, larger: Section) -> Self:
+        """Without an encoder of its own, synthesis uses the corpus's meaning filter."""
+        own = super().of(larger)
+        corpus = getattr(larger, "corpus", CorpusConfig())
+        if own.synthesis.meaning.model or not (shared := corpus.cleaning.active_meaning):
+            return own
+        changed = own.synthesis.meaning.model_dump(exclude_defaults=True)
+        return own.replace(synthesis=own.synthesis.replace(meaning=shared.replace(**changed)))

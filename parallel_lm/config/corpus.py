@@ -11,6 +11,7 @@ from parallel_lm.config.base import (
     CommaSeparated,
     Count,
     Fraction,
+    Language,
     Location,
     Paths,
     Section,
@@ -35,7 +36,7 @@ _FORMS = [
 ]
 Filter = Literal[
     "score", "length", "junk", "code", "ratio", "copy", "numbers", "language", "benchmark",
-    "duplicate",
+    "meaning", "duplicate",
 ]  # fmt: skip
 
 
@@ -100,17 +101,39 @@ class Source(Section):
         return entries
 
 
+class MeaningConfig(Section):
+    model: Location | None = None
+    """A multilingual sentence encoder, by Hub name or folder, such as
+    `sentence-transformers/LaBSE`. Naming one turns the meaning filter on."""
+    min_similarity: Annotated[float, pydantic.Field(ge=-1, le=1)] = 0.55
+    """Two texts with a lower similarity are not taken for translations of each other."""
+    languages: Annotated[tuple[Language, ...], CommaSeparated] = ()
+    """The languages that the encoder knows; if unset, those that its model card lists."""
+
+
 class CleaningConfig(Section):
     enabled: bool = True
     """If false, no filter runs and repeats are kept."""
-    filters: Annotated[tuple[Annotated[Filter, AnyCase], ...], CommaSeparated] = typing.get_args(
-        Filter
+    filters: Annotated[tuple[Annotated[Filter, AnyCase], ...], CommaSeparated] = tuple(
+        name for name in typing.get_args(Filter) if name != "meaning"
     )
-    """The filters that run."""
+    """The filters that run. `meaning` runs whenever it has a model, and need not be listed."""
+    meaning: MeaningConfig = added_later(MeaningConfig())
+
+    @pydantic.model_validator(mode="after")
+    def _meaning_has_a_model(self) -> Self:
+        if "meaning" in self.filters and not self.meaning.model:
+            raise ValueError("the filter `meaning` needs an encoder in `meaning.model`")
+        return self
 
     @property
     def active(self) -> tuple[str, ...]:
-        return tuple(f for f in typing.get_args(Filter) if self.enabled and f in self.filters)
+        chosen = {*self.filters, *["meaning"] * bool(self.meaning.model)}
+        return tuple(name for name in typing.get_args(Filter) if self.enabled and name in chosen)
+
+    @property
+    def active_meaning(self) -> MeaningConfig | None:
+        return self.meaning if "meaning" in self.active else None
 
 
 class TokenizerConfig(Section):

@@ -1,11 +1,16 @@
 """The synthesis recipe: post-training a translator, and what it writes."""
 
-from typing import Annotated
+import re
+import urllib.parse
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import pydantic
 from pydantic import PositiveFloat, PositiveInt
 
-from parallel_lm.config.base import Count, Fraction, Paths, Section
+from parallel_lm.config.base import AnyCase, Count, Fraction, Location, Paths, Section, added_later
+from parallel_lm.config.corpus import MeaningConfig
+
+_COMMAND = "command:"
 
 
 class PosttrainConfig(Section):
@@ -26,12 +31,109 @@ class PosttrainConfig(Section):
     """The part of the steps that warms up."""
 
 
+def translator_keys(text: str) -> dict[str, str]:
+    """Reads the short form of a translator: a URL, `command:…`, or else a model."""
+    text = text.strip()
+    if text.lower().startswith(_COMMAND):
+        return {"command": text[len(_COMMAND) :].strip()}
+    return {"url" if text.lower().startswith(("http://", "https://")) else "model": text}
+
+
+class TranslatorChoice(Section):
+    incidental: ClassVar[set[str]] = {"key_variable", "concurrency", "retries", "timeout"}
+    """The keys that do not change the output."""
+
+    model: Location | None = None
+    """A run or a Hugging Face model. With `url` it is the model's name on the server, and may be
+    left out if there is only one."""
+    command: str | None = None
+    """A shell command that writes a line for each line that it reads. `{from}` and `{to}` stand
+    for the languages' codes."""
+    url: str | None = None
+    """An OpenAI-compatible API, such as `http://localhost:8000/v1`."""
+    prompt: str = (
+        "Translate this {source_language} text into {target_language}. "
+        "Answer with the translation only. Text: {source}"
+    )
+    """The message that is sent to `url` for each sentence."""
+    key_variable: str = "OPENAI_API_KEY"
+    """The name of the environment variable that holds the key for `url`."""
+    concurrency: Annotated[int, pydantic.Field(ge=1, le=1000)] = 16
+    """Most requests that a host has open at once."""
+    retries: Annotated[int, pydantic.Field(ge=0, le=100)] = 8
+    """How often a failed request is sent again, after growing pauses."""
+    timeout: PositiveFloat = 300.0
+    """Seconds to wait for one answer."""
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _from_short_form(cls, value: Any) -> Any:
+        return translator_keys(value) if isinstance(value, str) else value
+
+    @pydantic.field_validator("url")
+    @classmethod
+    def _holds_no_key(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parts = urllib.parse.urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("write the URL as in http://localhost:8000/v1")
+        if "@" in parts.netloc or parts.query:
+            raise ValueError(
+                "the URL is stored with the results, so it may have no password or query; "
+                "put the key in the environment variable OPENAI_API_KEY"
+            )
+        return url.rstrip("/").removesuffix("/chat/completions")
+
+    @pydantic.field_validator("key_variable")
+    @classmethod
+    def _is_no_key(cls, name: str) -> str:
+        if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
+            raise ValueError("give the variable's name in capitals, and not the key itself")
+        return name
+
+    @pydantic.field_validator("prompt")
+    @classmethod
+    def _has_the_text(cls, prompt: str) -> str:
+        if "{source}" not in prompt:
+            raise ValueError("needs {source} where the sentence goes")
+        return prompt.replace("\\n", "\n")
+
+    @pydantic.model_validator(mode="after")
+    def _is_one_translator(self) -> Self:
+        if bool(self.command) == bool(self.model or self.url):
+            raise ValueError("set either `model`, or `command`, or `url`")
+        if not self.url and self.prompt != TranslatorChoice.model_fields["prompt"].default:
+            raise ValueError("`prompt` is for a `url`; a model is asked with translation.prompt")
+        return self
+
+    @property
+    def name(self) -> str:
+        return self.url or self.command or self.model or ""
+
+    def deciding(self) -> dict[str, Any]:
+        """The settings that decide the output. A server with a named model may move."""
+        return self.model_dump(exclude=self.incidental | ({"url"} if self.model else set()))
+
+
 class SynthesisConfig(Section):
+    translator: TranslatorChoice | None = added_later(None)
+    """A model, `command:…` or a URL, or the keys below. If unset, a study post-trains its own."""
+    self_check: Annotated[Literal["stop", "warn", "skip"], AnyCase] = added_later("stop")
+    """What to do if the translator fails its test on a sample, or `skip` for no test."""
+    meaning: MeaningConfig = added_later(MeaningConfig())
+    back_translated: Fraction = added_later(0.0)
+    """Fraction of the synthetic pairs' tokens that is made from non-English text, by translating
+    it into English."""
     volume: Annotated[float, pydantic.Field(gt=0, le=1)] = 1.0
     """Fraction of the required synthetic tokens to generate. With less, the text repeats more."""
     samples_per_document: Annotated[int, pydantic.Field(ge=1, le=1000)] = 1
-    """English samples joined into one document, for a corpus of single sentences."""
+    """Samples joined into one document, for a corpus of single sentences."""
     switch_probability: Annotated[float, pydantic.Field(ge=0.05, le=0.95)] = 0.5
     """The chance that a sentence of a code-switched document is translated."""
     shard_tokens: Annotated[Count, pydantic.Field(le=10**8)] = 4_000_000
     """About the most tokens in one output file, which is also what a kill can lose."""
+
+    def deciding(self) -> dict[str, Any]:
+        """The settings that decide the text, besides the translator."""
+        return self.model_dump(mode="json", exclude={"translator", "self_check"})

@@ -16,11 +16,13 @@ from parallel_lm.corpus import duplicates
 from parallel_lm.corpus.filters import FILTERS, FOR_PAIRS, Batch
 from parallel_lm.corpus.identify import identifier
 from parallel_lm.corpus.letters import Texts
+from parallel_lm.corpus.meaning import Encoder
+from parallel_lm.corpus.meaning_scores import kept_similarities
 from parallel_lm.corpus.overlap import load_index
 from parallel_lm.corpus.passages import RECORD_OVERHEAD, Passage
 from parallel_lm.corpus.ratios import UsualRatio
 from parallel_lm.corpus.shuffle import Run, read_table, write_run
-from parallel_lm.corpus.statistics import MENDED, CleaningStatistics
+from parallel_lm.corpus.statistics import MENDED, UNJUDGED, CleaningStatistics
 from parallel_lm.errors import UserError
 from parallel_lm.languages import ENGLISH
 from parallel_lm.readers.markup import MAY_HAVE_MARKUP, without_markup
@@ -74,10 +76,14 @@ class Rules:
     languages: tuple[str, ...]
     filters: tuple[str, ...]
     benchmark_index: str
+    encoder: Encoder | None = None
+    scores_folder: str = ""
+    """Where the encoder's scores are kept."""
 
     def __repr__(self) -> str:
         """Cached results are named by this, so it leaves out the store's place."""
-        return f"Rules{self.languages, self.filters, self.benchmark_index.rpartition('/')[2]}"
+        index, encoder = self.benchmark_index.rpartition("/")[2], self.encoder or ""
+        return f"Rules{self.languages, self.filters, index}{encoder}"
 
     @property
     def streams(self) -> list[Stream]:
@@ -116,6 +122,9 @@ class Clean:
                 kept &= ~mask
             if not kept.any():
                 continue
+            if sides[1:] and self.rules.encoder and not self._has_meaning_check(stream):
+                for _ in range(kept.sum()):
+                    statistics.add(self.source, stream.label, UNJUDGED)
             number = streams.index(stream)
             keys = self._hashes(sides, len(records)) | number << HASH_BITS
             sizes[number] += int(sum(side.lengths[kept].sum() for side in sides))
@@ -199,10 +208,24 @@ class Clean:
             elif name == "benchmark":
                 index = load_index(self.rules.benchmark_index)
                 yield name, np.any([index.overlaps(side.letters) for side in sides], axis=0)
+            elif name == "meaning" and sides[1:] and self._has_meaning_check(stream):
+                yield name, self._other_meaning(sides, kept)
             elif name == "language" and table["language"].unique().to_pylist() == [UNKNOWN]:
                 continue  # The identifier has just chosen this language.
             elif name in FILTERS and (sides[1:] or name not in FOR_PAIRS):
                 yield name, FILTERS[name](batch)
+
+    def _has_meaning_check(self, stream: Stream) -> bool:
+        encoder = self.rules.encoder
+        return bool(encoder and encoder.knows(ENGLISH) and encoder.knows(stream.language))
+
+    def _other_meaning(self, sides: list[Texts], kept: np.ndarray) -> np.ndarray:
+        encoder, found = self.rules.encoder, np.zeros(len(kept), bool)
+        assert encoder
+        pairs = list(itertools.compress(zip(sides[0].texts, sides[1].texts, strict=True), kept))
+        scores = kept_similarities(encoder, self.rules.scores_folder, self.digest, pairs)
+        found[kept] = scores < encoder.min_similarity
+        return found
 
     def _hashes(self, sides: list[Texts], batch_number: int) -> np.ndarray:
         """Equal texts meet under one key if they are to be removed, and scatter if they stay."""

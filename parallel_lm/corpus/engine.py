@@ -52,8 +52,10 @@ def unfinished(jobs: Sequence[Job], folder: Path) -> dict[str, Job]:
 
 
 class Engine:
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: Runner, threads: int | None = None) -> None:
         self._runner = runner
+        self.threads = threads
+        """How many threads a job may start. If None, it has the machine to itself."""
 
     def run(
         self, label: str, jobs: Sequence[CorpusJob], folder: Path, anew: bool = False
@@ -80,10 +82,11 @@ def _results(paths: list[Path]) -> Iterator[Any]:
 def open_engine(settings: CorpusConfig, input_bytes: int) -> Iterator[Engine]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     workers = settings.workers or (cores or 1 if input_bytes > _POOL_FROM_BYTES else 1)
+    threads = max(1, (cores or 1) // workers)
     if settings.engine == "beam":
         from parallel_lm.corpus.beam import beam_runner
 
-        yield Engine(beam_runner(run_job, settings.beam_options, workers))
+        yield Engine(beam_runner(run_job, settings.beam_options, workers), threads)
     elif workers == 1:
         yield Engine(functools.partial(map, run_job))
     else:
@@ -91,7 +94,7 @@ def open_engine(settings: CorpusConfig, input_bytes: int) -> Iterator[Engine]:
         context = multiprocessing.get_context("spawn")
         pool = concurrent.futures.ProcessPoolExecutor(workers, context, _follow_parent)
         try:
-            yield Engine(functools.partial(_in_pool, pool))
+            yield Engine(functools.partial(_in_pool, pool), threads)
         except BaseException as error:
             for process in pool._processes.values():  # Their jobs may have hours to go.
                 process.terminate()

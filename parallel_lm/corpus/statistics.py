@@ -11,6 +11,8 @@ from parallel_lm.runtime.printable import visible
 KEPT = "kept"
 MENDED = "mended"
 """Counts the pairs whose markup was removed. Each of them also has an outcome."""
+UNJUDGED = "meaning_unjudged"
+"""Counts the pairs in a language that the meaning filter does not know. They have outcomes too."""
 OUTCOMES = (
     KEPT, "unreadable", "heading", "empty", "no_english_side", "other_language",
     *typing.get_args(Filter), "near_duplicate", "side_of_pair", "too_long",
@@ -30,7 +32,7 @@ class CleaningStatistics:
     def add(self, source: str, language: str, outcome: str, *texts: str, place: str = "") -> None:
         key = (source, language, outcome)
         self._counts[key] += 1
-        if self._counts[key] <= EXAMPLES:
+        if self._counts[key] <= EXAMPLES and outcome != UNJUDGED:
             shown = " ||| ".join(text[:_EXAMPLE_CHARACTERS] for text in texts if text)
             shown = shown.encode(errors="replace").decode()
             self._examples[key].append(f"{place}: {shown}" if place else shown)
@@ -56,7 +58,7 @@ class CleaningStatistics:
 
 def by_source_and_language(rows: Rows) -> dict[tuple[str, str], dict[str, int]]:
     table: dict[tuple[str, str], dict[str, int]] = collections.defaultdict(dict)
-    counted = (row for row in rows if row["outcome"] != MENDED)
+    counted = (row for row in rows if row["outcome"] not in (MENDED, UNJUDGED))
     for row in sorted(
         counted, key=lambda r: (r["source"], r["language"], OUTCOMES.index(r["outcome"]))
     ):
@@ -81,6 +83,11 @@ def warnings(rows: Rows) -> Iterator[str]:
         such_as = f", such as {examples}" if examples else ""
         if outcome == "unreadable":
             yield f"{source}: skipped {count:,} unreadable record(s)"
+        elif outcome == UNJUDGED:
+            yield (
+                f"{source}: the meaning of {count:,} pair(s) is not judged, since the encoder's "
+                f"model card or meaning.languages does not list both languages of {language}"
+            )
         elif outcome == MENDED:
             yield f"{source}: removed HTML tags or entities from {count:,} pair(s) of {language}"
         elif share > WARNED_SHARE and outcome not in (KEPT, "heading", "other_language"):

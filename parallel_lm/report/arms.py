@@ -133,7 +133,8 @@ def _planned_arms(study: Path, design: Design, prefix: str) -> dict[str, Arm]:
                 runs += [Run.read_untrained(folder, other) for other in continued[:1]]
             elif folder.exists():
                 trained.append(folder)
-                runs.append(Run.read(folder, study / run.translator if run.translator else None))
+                # A run whose translator is not the study's must not be given another arm's.
+                runs.append(Run.read(folder, study / (run.translator or f"{run.folder}/none")))
     return arms
 
 

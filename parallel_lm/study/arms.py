@@ -113,7 +113,7 @@ def _protocol_arms(config: Config) -> dict[str, dict[str, Any]]:
             "mixture.name fixes how pairs are shown, so study.protocols cannot vary that; "
             "give each mixture an entry in study.arms, or set mixture.shares"
         )
-    if "synthetic" in protocols:  # Its translator comes from the standard run.
+    if "synthetic" in protocols and not config.synthesis.translator:  # It comes from this run.
         protocols = ["standard", *protocols]
     return {protocol: {"mixture.protocol": protocol} for protocol in protocols}
 

@@ -56,8 +56,12 @@ def _deciding(config: Config, changes: dict[str, Any]) -> dict[str, Any]:
         corpus["cleaning"] |= {"enabled": bool(filters), "filters": list(filters)}
         settings["corpus"] = corpus | {"sources": dict.fromkeys(config.corpus.sources, "present")}
     if config.mixture.protocol == "synthetic":
-        settings["posttrain"] = config.posttrain.model_dump(exclude={"aligned", "conversations"})
-        settings["synthesis"] = config.synthesis.model_dump()
+        translator, paths = config.synthesis.translator, {"aligned", "conversations"}
+        settings["synthesis"] = config.synthesis.deciding()
+        if translator:
+            settings["synthesis"]["translator"] = translator.deciding()
+        else:
+            settings["posttrain"] = config.posttrain.model_dump(exclude=paths)
     return settings
 
 

@@ -36,7 +36,8 @@ def plan_corpora(
         if changes := differing_keys(before.settings()["config"], step.settings()["config"]):
             blame += f", whose {changes[0][0]} has changed since it trained"
         name = f"prepare-{arm}" if steps else "prepare"
-        steps.setdefault((folders[arm], step.identity), step.replace(name=name, blame=blame))
+        step = step.replace(name=name, blame=blame, scores_in=f"{study}/{FIRST_CORPUS}")
+        steps.setdefault((folders[arm], step.identity), step)
     # An earlier arm that never trained is forgotten if its folder goes to another corpus.
     earlier = {
         arm: own

@@ -247,10 +247,32 @@ class _RunPlanner:
         return config.mixture.protocol == "synthetic" and not has_text
 
     def _synthesis(self, arm: str, config: Config, corpus: Prepare, is_wanted: bool) -> Synthesize:
-        """Trains the arm on real pairs, makes a translator of that model, and lets it write."""
+        """Lets a translator write the arm's text: the config's, or else the study's own."""
         label = f"{arm}-seed{config.seed}"
         place = f"synthesis/seed{config.seed}" if arm == "synthetic" else f"synthesis/{label}"
         folder, stores = f"{self._study}/{place}", corpus.stores
+        own = None
+        if not config.synthesis.translator:
+            own = self._own_translator(arm, config, corpus, place, is_wanted)
+        text = Synthesize(
+            name=f"synthesize-{label}",
+            needs=((own or corpus).name,),
+            blame=f"arm {arm}",
+            folder=f"{folder}/text",
+            config=SyntheticTextConfig.of(config),
+            translator=own.folder if own else None,
+            stores=stores,
+            store=Prepare(
+                config=corpus.config, folder=f"{folder}/corpus", tokenizer_from=stores[0]
+            ),
+        )
+        return self._add(text)
+
+    def _own_translator(
+        self, arm: str, config: Config, corpus: Prepare, place: str, is_wanted: bool
+    ) -> Posttrain:
+        """Trains the arm on real pairs, and makes a translator of that model."""
+        label, folder, stores = f"{arm}-seed{config.seed}", f"{self._study}/{place}", corpus.stores
         unused = self._base.mixture.model_dump(include={"translated", "code_switched"})
         real = config.replace(mixture=config.mixture.replace(protocol="standard", **unused))
         base = self._train(
@@ -280,19 +302,7 @@ class _RunPlanner:
                 model=translator.folder,
             )
             self.evaluations.append((config.seed, self._add(evaluate)))
-        text = Synthesize(
-            name=f"synthesize-{label}",
-            needs=(translator.name,),
-            blame=f"arm {arm}",
-            folder=f"{folder}/text",
-            config=SyntheticTextConfig.of(config),
-            translator=translator.folder,
-            stores=stores,
-            store=Prepare(
-                config=corpus.config, folder=f"{folder}/corpus", tokenizer_from=stores[0]
-            ),
-        )
-        return self._add(text)
+        return translator
 
 
 def _warnings(plan: Plan) -> Iterator[str]:

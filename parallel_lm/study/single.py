@@ -13,6 +13,7 @@ from parallel_lm.config.components import (
     SyntheticTextConfig,
     TranslatorConfig,
 )
+from parallel_lm.errors import UserError
 from parallel_lm.runtime.files import PathLike, absolute
 from parallel_lm.runtime.progress import say
 from parallel_lm.study.arms import with_generated_corpus
@@ -111,11 +112,12 @@ def posttrain(config: Config, base: str, out: str) -> str:
     )
 
 
-def synthesize(config: Config, translator: str, out: str) -> str:
+def synthesize(config: Config, out: str) -> str:
     """Returns what was written and dropped."""
     from parallel_lm.synthesis.synthesize import describe
 
+    if not config.synthesis.translator:
+        raise UserError("name a translator, with --translator or synthesis.translator")
     config, stores = _corpus_on_all_hosts(config, out)
-    settings = SyntheticTextConfig.of(config)
-    Synthesize(config=settings, translator=translator, stores=stores, folder=out).run()
+    Synthesize(config=SyntheticTextConfig.of(config), stores=stores, folder=out).run()
     return describe(out)

@@ -18,8 +18,9 @@ from parallel_lm.config.components import (
     SyntheticTextConfig,
     TranslatorConfig,
 )
-from parallel_lm.config.corpus import TokenizerConfig
+from parallel_lm.config.corpus import MeaningConfig, TokenizerConfig
 from parallel_lm.config.model import DeviceConfig
+from parallel_lm.config.synthesis import TranslatorChoice
 from parallel_lm.errors import UserError, blaming
 from parallel_lm.mixtures.weights import real_tasks, require_data
 from parallel_lm.runtime.files import Path, fingerprint
@@ -94,6 +95,7 @@ class Prepare(Step):
         },
         "tokenizer_from": True,
         "tokenizer_also_for": True,
+        "scores_in": True,
     }
 
     config: PrepareConfig
@@ -101,6 +103,8 @@ class Prepare(Step):
     """The store that has the tokenizer which the study's arms share."""
     tokenizer_also_for: tuple["Prepare", ...] = ()
     """Other corpora that will share this one's tokenizer, which is learnt from their text too."""
+    scores_in: str | None = None
+    """The folder in which the study's corpora share the meaning filter's scores."""
 
     @property
     def stores(self) -> tuple[str, ...]:
@@ -118,13 +122,13 @@ class Prepare(Step):
         elif not config.corpus.sources:
             raise UserError("the config has no corpus; set corpus.sources or corpus.stores")
         elif kept := self.tokenizer_from or config.corpus.tokenizer.path:
-            prepare(_with_tokenizer(config, kept), self.folder)
+            prepare(_with_tokenizer(config, kept), self.folder, self.scores_in)
         elif self.tokenizer_also_for and not self.has_output():
             with tempfile.TemporaryDirectory() as scratch:
                 self._learn_shared_tokenizer(scratch)
-                prepare(_with_tokenizer(config, scratch), self.folder)
+                prepare(_with_tokenizer(config, scratch), self.folder, self.scores_in)
         else:
-            prepare(config, self.folder)
+            prepare(config, self.folder, self.scores_in)
 
     def _learn_shared_tokenizer(self, out: str) -> None:
         from parallel_lm.tokens.prepare import clean, shared_tokenizer
@@ -132,7 +136,7 @@ class Prepare(Step):
         steps, corpora = (self, *self.tokenizer_also_for), []
         for step in steps:
             with blaming(step.blame):
-                corpora.append(clean(step.config, step.folder))
+                corpora.append(clean(step.config, step.folder, self.scores_in))
         languages = sorted({code for step in steps for code in step.config.languages})
         shared_tokenizer(corpora, self.config.vocab_size, languages).save(out)
 
@@ -306,10 +310,14 @@ class Synthesize(Step):
     """Writes synthetic text, and then makes a token store of it if `store` is given."""
 
     kind = "synthesize"
-    incidental = {"store": True}
+    incidental = {
+        "store": True,
+        "config": {"synthesis": {"self_check": True, "translator": TranslatorChoice.incidental}},
+    }
 
     config: SyntheticTextConfig
-    translator: str
+    translator: str | None = None
+    """The folder of the study's own translator, unless the config names another."""
     stores: tuple[str, ...]
     store: Prepare | None = None
     """Its sources are replaced by the text that is written."""
@@ -321,12 +329,10 @@ class Synthesize(Step):
         from parallel_lm.synthesis.streams import Stream
 
         config = self.config
+        if self.has_output() or not config.mixture.code_switched:
+            return
         english = Stream(config, Store(*self.stores), "code_switched", config.languages[0], need=1)
-        if (
-            config.mixture.code_switched
-            and not self.has_output()
-            and english.has_single_sentences()
-        ):
+        if english.has_single_sentences():
             say(
                 "warning: most English documents are one sentence, so code-switching may run out "
                 "of text; join them with synthesis.samples_per_document=4"
@@ -338,7 +344,9 @@ class Synthesize(Step):
 
         sources = synthesize(self.config, self.translator, Store(*self.stores), self.folder)
         if self.store:
-            corpus = self.store.config.corpus.replace(sources=sources, stores=())
+            corpus = self.store.config.corpus
+            cleaning = corpus.cleaning.replace(meaning=MeaningConfig())  # That has been judged.
+            corpus = corpus.replace(sources=sources, stores=(), cleaning=cleaning)
             cluster.on_leader(
                 self.store.replace(config=self.store.config.replace(corpus=corpus)).run
             )

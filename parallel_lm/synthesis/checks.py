@@ -1,13 +1,17 @@
 """Tells a usable translation from the ways in which a language model fails to give one."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
 from parallel_lm.corpus.identify import can_identify, identify, rivals
+from parallel_lm.corpus.meaning import Encoder
 from parallel_lm.inference.translate import Translation
 from parallel_lm.languages import ENGLISH
 
-FAULTS = ("empty", "looping", "cut_off", "copied", "wrong_language")
+FAULTS = ("empty", "looping", "cut_off", "several_lines", "copied", "wrong_language", "meaning")
+MOST_FAULTY = 0.9
+"""A translator that fails on a larger share of its sentences is not used further."""
 
 _THRICE = re.compile(r"(.{4,60}?)\1\1")
 _SHORTEST_IDENTIFIED = 24  # Bytes. Below this, the identifier would reject good sentences.
@@ -28,13 +32,15 @@ def _plain_fault(source: str, output: Translation) -> str | None:
         return "looping"
     if output.cut_off:
         return "cut_off"
+    if len(output.text.splitlines()) > 1:  # A chat model has added remarks of its own.
+        return "several_lines"
     return "copied" if letters(output.text) == letters(source) else None
 
 
 def faults(
     sources: Sequence[str], outputs: Sequence[Translation], target: str, others: Sequence[str]
 ) -> list[str | None]:
-    """The first of FAULTS that each output has. `others` are languages that the model knows."""
+    """Names the first fault in each output's form. `others` are languages that it may be in."""
     found = [_plain_fault(*both) for both in zip(sources, outputs, strict=True)]
     if not can_identify(target):
         return found
@@ -49,3 +55,16 @@ def faults(
         if language != target:
             found[index] = "wrong_language"
     return found
+
+
+def with_meaning_faults(
+    found: Sequence[str | None],
+    sources: Sequence[str],
+    outputs: Sequence[Translation],
+    encoder: Encoder,
+) -> list[str | None]:
+    """Adds to the result of `faults` the outputs that say something else than their source."""
+    judged = [index for index, fault in enumerate(found) if not fault]
+    scores = encoder.similarities([sources[i] for i in judged], [outputs[i].text for i in judged])
+    dropped = set(itertools.compress(judged, scores < encoder.min_similarity))
+    return ["meaning" if index in dropped else fault for index, fault in enumerate(found)]

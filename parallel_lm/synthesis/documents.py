@@ -1,4 +1,4 @@
-"""English documents as sentences, and the three kinds of record that their translations make."""
+"""Cuts documents into sentences, and puts them together again with their translations."""
 
 import random
 import re
@@ -21,14 +21,14 @@ class Sentence(NamedTuple):
     """The line breaks before it, with any indent; empty inside a paragraph."""
 
 
-def sentences_of(samples: Sequence[str]) -> list[Sentence]:
+def sentences_of(samples: Sequence[str], language: str = ENGLISH) -> list[Sentence]:
     """Several samples make one document, and the end of each is the end of a sentence."""
     sentences, pending = [], ""
     for sample in samples:
         parts = _LINE_BREAK.split(sample.strip())
         for line_break, paragraph in zip(["", *parts[1::2]], parts[::2], strict=True):
             pending += line_break
-            for text in split_sentences(paragraph, ENGLISH):
+            for text in split_sentences(paragraph, language):
                 sentences.append(Sentence(text, pending))
                 pending = ""
     return sentences

@@ -1,4 +1,4 @@
-"""Step 2 of the recipe: translate English text until the synthetic mixture has what it needs."""
+"""Step 2 of the recipe: translate real text until the synthetic mixture has what it needs."""
 
 import collections
 import functools
@@ -12,11 +12,12 @@ from typing import Any
 import jax
 import yaml
 
-from parallel_lm.checkpoints.loading import load_model
+from parallel_lm import languages
 from parallel_lm.config.components import SyntheticTextConfig
 from parallel_lm.config.corpus import Source
+from parallel_lm.config.synthesis import TranslatorChoice
+from parallel_lm.corpus.meaning import Encoder
 from parallel_lm.errors import UserError
-from parallel_lm.inference.translate import Translator
 from parallel_lm.languages import ENGLISH
 from parallel_lm.mixtures.needs import synthetic_needs
 from parallel_lm.runtime import cluster
@@ -28,59 +29,117 @@ from parallel_lm.runtime.files import (
     write_versioned,
     write_whole,
 )
-from parallel_lm.runtime.progress import progress, say
-from parallel_lm.synthesis.checks import FAULTS
-from parallel_lm.synthesis.hosts import from_all_hosts, on_this_host
-from parallel_lm.synthesis.streams import COUNTS, DROPS, Made, Stream
+from parallel_lm.runtime.progress import progress, say, working
+from parallel_lm.synthesis.checks import FAULTS, MOST_FAULTY
+from parallel_lm.synthesis.hosts import from_all_hosts
+from parallel_lm.synthesis.self_check import SAMPLE_SENTENCES, check_translator
+from parallel_lm.synthesis.streams import BACK_TRANSLATED, COUNTS, DROPS, Made, Stream
+from parallel_lm.synthesis.translators import TextTranslator, open_translator
 from parallel_lm.tokens.store import Store
 
 JOB_FILE, SUMMARY_FILE, SOURCES_FILE = "job.json", "summary.json", "sources.yaml"
 _JOB, _SHARD, _SUMMARY, _VERSION = "synthesis job", "synthesis shard", "synthesis summary", 1
 _ENOUGH_TO_JUDGE = 200
-_MOST_FAULTY = 0.9
 
 Counts = collections.Counter[str]
 
 
 def synthesize(
-    config: SyntheticTextConfig, translator: PathLike, store: Store, out: PathLike
+    config: SyntheticTextConfig, translator: PathLike | None, store: Store, out: PathLike
 ) -> dict[str, Source]:
-    """Writes the corpora, or what is left of them, and returns them as sources for `prepare`."""
-    model, folder = load_model(translator, devices=config.devices), Path(absolute(out))
-    streams = [
-        Stream(config, store, kind, language, math.ceil(need * config.synthesis.volume))
-        for (kind, language), need in sorted(synthetic_needs(config, store).items())
-        if need
-    ]
-    if not streams:
-        raise UserError("mixture.shares are all English, so no synthetic text is needed")
-    learned = (model.run_config or config).translation.prompt
-    settings = config.translation.replace(prompt=learned)
+    """Writes the corpora, or what is left of them, and returns them as sources for `prepare`.
+
+    `translator` is a model that takes the place of `synthesis.translator`.
+    """
+    cluster.join()
+    settings, folder = config.synthesis, Path(absolute(out))
+    choice = TranslatorChoice(model=os.fspath(translator)) if translator else settings.translator
+    assert choice
+    translate, streams = open_translator(choice, config), _streams(config, store)
+    _require_directions(translate, streams)
+    encoder = Encoder.of(settings.meaning) if settings.meaning.model else None
     job: dict[str, Any] = {
-        "translator": model.fingerprint,
+        "translator": translate.fingerprint,
         "corpus": store.fingerprint,
         "seed": config.seed,
-        "synthesis": config.synthesis.model_dump(),
-        "translation": settings.model_dump(exclude={"batch"}),
+        "synthesis": settings.deciding(),
+        "translation": translate.settings,
         "need": {stream.name: stream.need for stream in streams},
     }
-    cluster.on_leader(lambda: _open_for(folder, job))
+    if encoder:
+        job["encoder"] = encoder.fingerprint
+        if unknown := [code for code in (ENGLISH, *config.languages) if not encoder.knows(code)]:
+            say(f"warning: {encoder.model} does not know {', '.join(unknown)}, so it is not judged")
+    test = functools.partial(_self_check, config, translate, streams, encoder)
+    cluster.on_leader(lambda: _open_for(folder, job, test))
     say("Tokens to write: " + ", ".join(f"{s.name} {s.need:,}" for s in streams))
-    translate = Translator(on_this_host(model), settings)
-    del model  # Frees the devices of weights that `translate` has its own copy of.
     corpora = {}
     for stream in streams:
-        make = functools.partial(stream.make, translator=translate, translator_id=job["translator"])
+        make = functools.partial(stream.make, translator=translate, encoder=encoder)
         corpora[stream.name] = _summary(stream, _fill(stream, folder / stream.name, make))
     sources = {stream.name: _source(stream, folder / stream.name) for stream in streams}
-    summary = job | {"translator_path": os.fspath(translator), "corpora": corpora}
+    summary = {"translator_path": choice.name, "corpora": corpora}
     cluster.on_leader(lambda: _finish(folder, sources, summary))
     return sources
 
 
-def _open_for(folder: Path, job: dict[str, Any]) -> None:
+def _streams(config: SyntheticTextConfig, store: Store) -> list[Stream]:
+    settings, needs = config.synthesis, {}
+    for (kind, language), need in synthetic_needs(config, store).items():
+        whole = math.ceil(need * settings.volume)
+        back = round(whole * settings.back_translated) if kind == "synthetic" else 0
+        needs[kind, language] = whole - back
+        if back:
+            needs[BACK_TRANSLATED, language] = back
+    if not any(needs.values()):
+        raise UserError("mixture.shares are all English, so no synthetic text is needed")
+    return [Stream(config, store, *key, need) for key, need in sorted(needs.items()) if need]
+
+
+def _require_directions(translator: TextTranslator, streams: list[Stream]) -> None:
+    directions = sorted({":".join(stream.direction) for stream in streams})
+    if translator.has_one_direction and len(directions) > 1:
+        raise UserError(
+            f"synthesis.translator: must translate {', '.join(directions)}, but its command is "
+            "not told which; put {from} and {to} in it"
+        )
+
+
+def _self_check(
+    config: SyntheticTextConfig,
+    translator: TextTranslator,
+    streams: list[Stream],
+    encoder: Encoder | None,
+) -> list[dict[str, Any]]:
+    """Tests each direction, and returns the scores."""
+    if config.synthesis.self_check == "skip":
+        return []
+    scores = []
+    for direction, stream in {stream.direction: stream for stream in streams}.items():
+        source, target = map(languages.name, direction)
+        with working(f"Testing the translator from {source} into {target}"):
+            sentences = stream.sample_sentences(SAMPLE_SENTENCES)
+            found = check_translator(translator, sentences, direction, config.languages, encoder)
+        cause = "" if found.test == "usable" else "the output does not follow its source: "
+        problem = f"{source} into {target}: {cause}{found.with_examples()}"
+        if found.has_passed:
+            say(f"{source} into {target} passed: {found.summary}.")
+        elif config.synthesis.self_check == "warn":
+            say(f"warning: {problem}")
+        else:
+            raise UserError(
+                f"{problem}. Use a translator that knows text like this, or set "
+                "synthesis.self_check=warn to go on anyway"
+            )
+        score = {"test": found.test, "score": round(found.score, 3), "passed": found.has_passed}
+        scores.append({"direction": ":".join(direction), **score})
+    return scores
+
+
+def _open_for(folder: Path, job: dict[str, Any], test: Callable[[], object]) -> None:
+    """A job begins only after its test, so a translator that fails leaves the folder free."""
     if not (folder / JOB_FILE).exists():
-        write_versioned(folder / JOB_FILE, _JOB, _VERSION, job)
+        write_versioned(folder / JOB_FILE, _JOB, _VERSION, job | {"self_check": test()})
     started = read_versioned(folder / JOB_FILE, _JOB, _VERSION)
     for key, value in job.items():
         if started.get(key) != value:
@@ -92,7 +151,7 @@ def _open_for(folder: Path, job: dict[str, Any]) -> None:
 
 def _starting_anew(folder: Path) -> str:
     """Names only what a job writes, since its folder may hold more."""
-    return f"remove {JOB_FILE}, code_switched_*, synthetic_* and translated_* from {folder}"
+    return f"remove {JOB_FILE}, code_switched_*, synthetic_* and *translated_* from {folder}"
 
 
 def _fill(stream: Stream, folder: Path, make: Callable[[int], Iterable[Made]]) -> Counts:
@@ -143,26 +202,27 @@ def _write(file: Path, made: list[Made], tokens_wanted: int) -> Counts:
 
 
 def _require_hope(stream: Stream, totals: Counts, out: Path) -> None:
-    """Stops as soon as it is plain that the rest of the English corpus cannot meet the need."""
+    """Stops as soon as it is plain that the rest of the corpus cannot meet the need."""
     exhausted = totals["documents"] == stream.documents
     drops = ", ".join(f"{totals[name]:,} {name}" for name in DROPS if totals[name]) or "none"
     faulty = sum(totals[name] for name in FAULTS)
     is_judged = exhausted or totals["asked"] >= _ENOUGH_TO_JUDGE
-    if is_judged and faulty > _MOST_FAULTY * totals["asked"]:
+    if is_judged and faulty > MOST_FAULTY * totals["asked"]:
         raise UserError(
             f"{stream.name}: the translator failed on {faulty:,} of {totals['asked']:,} sentences "
             f"(dropped: {drops}); train it for longer or use another, and {_starting_anew(out)}"
         )
     possible = totals["tokens"] * stream.documents // totals["documents"]
     if exhausted or (totals["documents"] >= _ENOUGH_TO_JUDGE and 2 * possible < stream.need):
+        source = languages.name(stream.direction[0])
         too_short = 2 * totals["one_sentence"] > totals["documents"]
         raise UserError(
-            f"{stream.name}: needs {stream.need:,} tokens, but the English corpus gives about "
+            f"{stream.name}: needs {stream.need:,} tokens, but the {source} corpus gives about "
             f"{possible:,} (dropped: {drops}); "
             + (
                 "join samples with synthesis.samples_per_document=4"
                 if too_short
-                else "add English text, or lower synthesis.volume so that the text repeats more"
+                else f"add {source} text, or lower synthesis.volume so that the text repeats more"
             )
             + f", and {_starting_anew(out)}"
         )
@@ -175,9 +235,9 @@ def _summary(stream: Stream, totals: Counts) -> dict[str, Any]:
 
 
 def _source(stream: Stream, folder: Path) -> Source:
-    languages = [ENGLISH] * (stream.kind == "synthetic") + [stream.language]
+    codes = [ENGLISH] * (stream.kind == "synthetic") + [stream.language]
     files = f"{glob.escape(os.fspath(folder))}/*.jsonl"
-    return Source.model_validate({"files": files, "languages": languages, "origin": stream.kind})
+    return Source.model_validate({"files": files, "languages": codes, "origin": stream.kind})
 
 
 def _finish(folder: Path, sources: dict[str, Source], summary: dict[str, Any]) -> None:
@@ -185,7 +245,8 @@ def _finish(folder: Path, sources: dict[str, Source], summary: dict[str, Any]) -
     written = {name: s.model_dump(mode="json", include=fields) for name, s in sources.items()}
     snippet = yaml.safe_dump({"corpus": {"sources": written}}, default_flow_style=None)
     write_whole(folder / SOURCES_FILE, snippet)
-    write_versioned(folder / SUMMARY_FILE, _SUMMARY, _VERSION, summary)
+    job = read_versioned(folder / JOB_FILE, _JOB, _VERSION)
+    write_versioned(folder / SUMMARY_FILE, _SUMMARY, _VERSION, job | summary)
 
 
 def describe(out: PathLike) -> str:

@@ -9,8 +9,10 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 
 from parallel_lm.config.components import PrepareConfig
+from parallel_lm.config.corpus import MeaningConfig
 from parallel_lm.corpus.cleaning import Rules
 from parallel_lm.corpus.engine import Engine, open_engine
+from parallel_lm.corpus.meaning import Encoder
 from parallel_lm.corpus.overlap import write_index
 from parallel_lm.corpus.pipeline import Part, Pipeline, plan_reading
 from parallel_lm.corpus.statistics import KEPT, CleaningStatistics, by_source_and_language
@@ -42,11 +44,14 @@ _CACHE_VERSION = 3  # Raise it with any change to what a reader or a filter give
 _NAMES_VERSION = 1  # Keep it: runs know a store by a fingerprint that covers its shards' names.
 
 
-def prepare(config: PrepareConfig, out: PathLike) -> Store:
-    """Makes the store in `out`, goes on with it after a kill, or finds it finished."""
+def prepare(config: PrepareConfig, out: PathLike, scores_in: str | None = None) -> Store:
+    """Makes the store in `out`, goes on with it after a kill, or finds it finished.
+
+    `scores_in` is another store's folder, whose cache then holds the meaning filter's scores.
+    """
     folder, kept = absolute(out), _kept_tokenizer(config)
     try:
-        return _prepare(config, kept, out)
+        return _prepare(config, kept, out, scores_in)
     except UserError:
         old = Provenance.load(folder)
         if not (old and old.may_differ_only_in_reading(config, kept, folder)):
@@ -59,7 +64,9 @@ def prepare(config: PrepareConfig, out: PathLike) -> Store:
         return open_stores(config, out)
 
 
-def _prepare(config: PrepareConfig, kept: Tokenizer | None, out: PathLike) -> Store:
+def _prepare(
+    config: PrepareConfig, kept: Tokenizer | None, out: PathLike, scores_in: str | None
+) -> Store:
     folder = absolute(out)
     reads, size = plan_reading(config.corpus)
     sources = sorted((name, s.origin, s.min_score) for name, s in config.corpus.sources.items())
@@ -74,7 +81,7 @@ def _prepare(config: PrepareConfig, kept: Tokenizer | None, out: PathLike) -> St
         if old and is_finished and old.files == files:
             return open_stores(config, out)
         with open_engine(config.corpus, size) as engine:
-            pipeline = _pipeline(config, engine, folder)
+            pipeline = _pipeline(config, engine, folder, scores_in)
             digests = dict(pipeline.read(reads))
             if old:
                 old.check_sources(digests, pipeline.passage_digests, folder)
@@ -94,20 +101,28 @@ def _prepare(config: PrepareConfig, kept: Tokenizer | None, out: PathLike) -> St
     return Store(out)
 
 
-def clean(config: PrepareConfig, out: PathLike) -> list[Part]:
+def clean(config: PrepareConfig, out: PathLike, scores_in: str | None = None) -> list[Part]:
     """The clean records of a store that is yet to be made. `prepare` finds this work done."""
     folder = absolute(out)
     reads, size = plan_reading(config.corpus)
     with _one_at_a_time(folder), open_engine(config.corpus, size) as engine:
-        pipeline = _pipeline(config, engine, folder)
+        pipeline = _pipeline(config, engine, folder, scores_in)
         pipeline.read(reads)
         parts = pipeline.clean()
     _require_languages(config, _languages_in(parts), pipeline.statistics)
     return parts
 
 
-def _pipeline(config: PrepareConfig, engine: Engine, folder: Path) -> Pipeline:
+def _pipeline(
+    config: PrepareConfig, engine: Engine, folder: Path, scores_in: str | None
+) -> Pipeline:
     rules = _rules(config, folder / CACHE_FOLDER / "benchmarks")
+    if meaning := config.corpus.cleaning.active_meaning:
+        encoder = dataclasses.replace(Encoder.of(meaning), threads=engine.threads)
+        scores = absolute(scores_in or folder) / CACHE_FOLDER / "meaning"
+        rules = dataclasses.replace(rules, encoder=encoder, scores_folder=str(scores))
+    elif config.corpus.cleaning.enabled and config.corpus.cleaning.meaning != MeaningConfig():
+        say("warning: the meaning filter is off, since corpus.cleaning.meaning.model is not set")
     cache = folder / CACHE_FOLDER / fingerprint(_CACHE_VERSION, repr(rules))
     return Pipeline(config.corpus, rules, engine, cache, cache / "scratch")
 
@@ -132,7 +147,8 @@ def _write_store(
     parts = pipeline.clean()
     _require_languages(config, _languages_in(parts), pipeline.statistics)
     settings, index = settings_of(config), Path(pipeline.rules.benchmark_index).name
-    content = fingerprint(_NAMES_VERSION, settings, sources, index)
+    encoder = [pipeline.rules.encoder.fingerprint] if pipeline.rules.encoder else []
+    content = fingerprint(_NAMES_VERSION, settings, sources, index, *encoder)
     where = pipeline.scratch / fingerprint(content, kept.fingerprint if kept else config.vocab_size)
     tokenizer = _saved_tokenizer(config, kept, parts, where)
     generation = fingerprint(content, tokenizer.fingerprint)

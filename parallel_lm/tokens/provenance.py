@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from parallel_lm.config.base import flattened
 from parallel_lm.config.components import PrepareConfig
 from parallel_lm.config.evaluation import Benchmark
 from parallel_lm.errors import UserError
@@ -19,11 +20,17 @@ _FORMAT = ("corpus recipe", 2)
 
 def settings_of(config: PrepareConfig) -> dict[str, Any]:
     """The settings, besides sources and tokenizer, that decide a store's bytes."""
+    meaning = config.corpus.cleaning.active_meaning
     return {
         "languages": list(config.languages),
         "model.context": config.context,
         "corpus.cleaning": list(config.corpus.cleaning.active),
         "corpus.shard_characters": config.corpus.shard_characters,
+        **(
+            flattened(meaning.model_dump(mode="json"), "corpus.cleaning.meaning.")
+            if meaning
+            else {}
+        ),
     }
 
 

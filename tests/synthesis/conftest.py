@@ -24,7 +24,7 @@ def config_file(synthesis_dir):
         checkpoints: {every_steps: 1000}
         posttrain: {rows: 8, learning_rate: 1e-2, epochs: 2}
         translation: {max_tokens: 48}
-        synthesis: {shard_tokens: 1000}
+        synthesis: {shard_tokens: 1000, self_check: warn}
     """)
     return path
 

@@ -1,0 +1,106 @@
+"""A model behind an OpenAI-compatible API, such as that of vLLM or llama.cpp."""
+
+import concurrent.futures
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from parallel_lm.config.synthesis import TranslatorChoice
+from parallel_lm.errors import UserError
+from parallel_lm.inference.translate import Translation
+from parallel_lm.runtime.files import fingerprint
+from parallel_lm.runtime.progress import say
+from parallel_lm.synthesis.translators.base import filled, language_names
+
+if TYPE_CHECKING:
+    import openai
+
+
+class ServerTranslator:
+    """Sends one chat request for each text, so that no answer can be taken for another's."""
+
+    has_one_direction = False
+
+    def __init__(self, choice: TranslatorChoice, max_tokens: int) -> None:
+        self._choice, self._max_tokens = choice, max_tokens
+        self._model, self._has_answered = choice.model, False
+        self.settings = {"max_tokens": max_tokens}
+        self.fingerprint = fingerprint(choice.deciding())
+
+    def __call__(self, texts: Sequence[str], source: str, target: str) -> list[Translation]:
+        try:
+            import openai
+        except ImportError:
+            raise self._failure("run `pip install 'parallel-lm[server]'` first") from None
+        choice, names = self._choice, language_names(source, target)
+        prompts = {text: filled(choice.prompt, names | {"source": text}) for text in texts}
+        key = os.environ.get(choice.key_variable, "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise self._failure(f"${choice.key_variable} holds characters that no key has")
+        with openai.OpenAI(
+            base_url=choice.url,
+            api_key=key or "none",  # The client needs a key even if the server does not.
+            max_retries=choice.retries,
+            timeout=choice.timeout,
+        ) as client:
+            try:
+                answers = self._ask_all(client, list(prompts.values()))
+            except openai.OpenAIError as error:
+                cause = " ".join(f"{error} {error.__cause__ or ''}".split())
+                cause = cause.replace(key, "[the key]") if key else cause
+                fix = "check the server, and that the URL ends as its API's does, often in /v1"
+                if isinstance(error, openai.AuthenticationError | openai.PermissionDeniedError):
+                    fix = f"put its key in the environment variable {choice.key_variable}"
+                raise self._failure(f"{cause[:300].rstrip('.')}; {fix}") from None
+        by_text = dict(zip(prompts, answers, strict=True))
+        return [by_text[text] for text in texts]
+
+    def _ask_all(self, client: "openai.OpenAI", prompts: list[str]) -> list[Translation]:
+        """A text that the server refuses, such as a very long one, gets an empty translation."""
+        import openai
+
+        model = self._model = self._model or self._only_model(client)
+        refusals = []
+
+        def ask(prompt: str) -> Translation:
+            try:
+                return self._ask(client, model, prompt)
+            except openai.BadRequestError as error:
+                refusals.append(error)
+                return Translation("", False, False, False)
+
+        threads = concurrent.futures.ThreadPoolExecutor(self._choice.concurrency)
+        try:
+            answers = list(threads.map(ask, prompts))
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+        if refusals and not self._has_answered:
+            raise refusals[0]
+        return answers
+
+    def _ask(self, client: "openai.OpenAI", model: str, prompt: str) -> Translation:
+        answer = client.chat.completions.create(
+            model=model,
+            messages=[{"role": "user", "content": prompt}],
+            temperature=0,
+            max_tokens=self._max_tokens,
+        )
+        if not getattr(answer, "choices", None):
+            raise self._failure("did not answer with a chat completion; check the URL")
+        self._has_answered, first = True, answer.choices[0]
+        is_cut_off = first.finish_reason in ("length", "content_filter")
+        return Translation((first.message.content or "").strip(), is_cut_off, False, False)
+
+    def _only_model(self, client: "openai.OpenAI") -> str:
+        try:
+            served = [model.id for model in client.models.list()]
+        except (AttributeError, TypeError, ValueError):  # A web page, for example.
+            raise self._failure("did not answer with a list of models; check the URL") from None
+        if len(served) != 1:
+            listed = ", ".join(served[:5]) or "none"
+            raise self._failure(f"serves {listed}; name one in synthesis.translator.model")
+        say(f"{self._choice.url} serves {served[0]}")
+        return served[0]
+
+    def _failure(self, problem: str) -> UserError:
+        return UserError(f"synthesis.translator: {self._choice.url}: {problem}")

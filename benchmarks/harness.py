@@ -2,6 +2,8 @@
 
     python harness.py MODEL JOBS.json RESULTS.json
 
+With `prompts` as MODEL, it writes the prompts and scores nothing.
+
 Each job uses the harness's own task definition. Only the data's origin, the sampler of shots
 and, where the job gives them, the cue words are changed.
 """
@@ -15,8 +17,8 @@ import time
 
 import datasets
 import lm_eval
+from lm_eval.api.model import LM
 from lm_eval.api.task import ConfigurableTask
-from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks._yaml_loader import load_yaml
 
 TASKS = pathlib.Path(lm_eval.__file__).parent / "tasks"
@@ -64,7 +66,7 @@ def as_on_the_hub(task: str, path: str) -> list[dict]:
     ]
 
 
-def score(model: HFLM, job: dict) -> dict:
+def task_of(job: dict) -> ConfigurableTask:
     splits = {
         name: datasets.Dataset.from_list(as_on_the_hub(job["task"], job[name]))
         for name in ("data", "shots_from")
@@ -78,7 +80,22 @@ def score(model: HFLM, job: dict) -> dict:
         "fewshot_config": {"sampler": "first_n"},
         "num_fewshot": job["shots"],
     }
-    task = ConfigurableTask(config=config | job.get("wording", {}))
+    return ConfigurableTask(config=config | job.get("wording", {}))
+
+
+def prompts(job: dict) -> list[dict]:
+    """What the harness would ask a model: each choice's context and continuation."""
+    task, items = task_of(job), {}
+    task.build_all_requests(limit=job["limit"])
+    for request in task.instances:
+        choices, gold = task.doc_to_choice(request.doc), task.doc_to_target(request.doc)
+        gold = gold if isinstance(gold, int) else choices.index(gold)
+        items.setdefault(request.doc_id, {"texts": [], "gold": gold})["texts"].append(request.args)
+    return list(items.values())
+
+
+def score(model: LM, job: dict) -> dict:
+    task = task_of(job)
     began, cpu_began = time.perf_counter(), time.process_time()
     results = lm_eval.evaluate(model, {"job": task}, limit=job["limit"], bootstrap_iters=0)
     (samples,) = results["samples"].values()
@@ -96,9 +113,16 @@ def score(model: HFLM, job: dict) -> dict:
     }
 
 
-if __name__ == "__main__":
-    name, jobs, out = sys.argv[1:]
+def run(name: str, jobs: list[dict]) -> list:
+    if name == "prompts":
+        return list(map(prompts, jobs))
+    from lm_eval.models.huggingface import HFLM
+
     # SmolLM2's tokenizer adds no start token, so neither side does.
     model = HFLM(name, dtype="float32", device="cpu", add_bos_token=False)
-    results = [score(model, job) for job in json.loads(pathlib.Path(jobs).read_text())]
-    pathlib.Path(out).write_text(json.dumps(results))
+    return [score(model, job) for job in jobs]
+
+
+if __name__ == "__main__":
+    name, jobs, out = sys.argv[1:]
+    pathlib.Path(out).write_text(json.dumps(run(name, json.loads(pathlib.Path(jobs).read_text()))))

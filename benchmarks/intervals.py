@@ -6,17 +6,15 @@ python benchmarks/intervals.py STUDY    splits one trained arm's seeds into two 
 
 import collections
 import itertools
-import random
 import sys
 
 import numpy as np
 from scipy.special import ndtri
 
-from parallel_lm.report.arms import Arm, Comparison, Family, find_families
-from parallel_lm.report.intervals import Estimate
+from parallel_lm.report.arms import find_families
+from parallel_lm.report.intervals import Estimate, Interval
 from parallel_lm.report.measures import headlines_of
-from parallel_lm.report.summary import compare
-from parallel_lm.report.verdicts import verdict
+from parallel_lm.report.summary import draws_by_measure
 
 ITEMS, RESAMPLES = 400, 400
 ITEM_NOISE = 100 * (0.25 / ITEMS) ** 0.5
@@ -67,9 +65,9 @@ def power(estimates: list[Estimate], effect: float, comparisons: int) -> float:
     return float(np.mean([estimate.interval(comparisons).low > -effect for estimate in estimates]))
 
 
-def print_simulation(trials: int = 2000) -> None:
+def print_simulation(trials: int = 1000) -> None:
     for (name, case), seeds in itertools.product(CASES.items(), (2, 3, 5)):
-        by_noise = [simulate(seeds, noise, trials, **case) for noise in (0, 0.5, 1, 2, 4)]
+        by_noise = [simulate(seeds, noise, trials, **case) for noise in (0, 1, 2, 4)]
         print(f"{name}, {seeds} seeds:", *(f"{coverage(own):.1%}" for own in by_noise))
         if not case:
             alone = [np.mean([e.items.low <= 0 <= e.items.high for e in own]) for own in by_noise]
@@ -79,30 +77,24 @@ def print_simulation(trials: int = 2000) -> None:
                 print(f"  power for {effect} points among {comparisons}:", *shares, flush=True)
 
 
-def print_false_arms(study: str, splits: int = 200) -> None:
+def print_false_arms(study: str, splits: int = 1000) -> None:
     """The runs of two false arms are paired in the order drawn, as if they had the same seeds."""
-    runs, rng = find_families([study])[0][0].arms[0].runs, random.Random(0)
-
-    class FalseArm(Arm):
-        @property
-        def seeds(self) -> list[int]:
-            return list(range(len(self.runs)))
-
+    runs, rng = find_families([study])[0][0].arms[0].runs, np.random.default_rng(0)
+    by_measure = draws_by_measure(runs)
+    headlines = [by_measure[measure][0] for measure in headlines_of(by_measure)]
     for seeds in (2, 3, len(runs) // 2):
         wrong = collections.Counter[str]()
         for _ in range(splits):
-            drawn = rng.sample(runs, 2 * seeds)
-            pair = Comparison(FalseArm(drawn[:seeds]), FalseArm(drawn[seeds:]))
-            summary = compare([Family(list(pair), [pair])])
-            deltas = {
-                m: summary.differences[pair][m] for m in headlines_of(summary.scores[pair[0]])
-            }
-            wrong["any verdict"] += any(verdict(summary, *d) != "unclear" for d in deltas.items())
-            for delta in deltas.values():
-                ends = {"95% interval": delta.interval, "items alone": delta.estimate.items}
-                for name, (low, high) in ends.items():
-                    wrong[name] += (not low <= 0 <= high) / len(deltas)
+            first, second = rng.permutation(len(runs))[: 2 * seeds].reshape(2, seeds)
+            deltas = [Estimate.of_mean(draws[first] - draws[second]) for draws in headlines]
+            wrong["any verdict"] += any(misses(delta.interval(len(deltas))) for delta in deltas)
+            wrong["95% interval"] += np.mean([misses(delta.interval()) for delta in deltas])
+            wrong["items alone"] += np.mean([misses(delta.items) for delta in deltas])
         print(f"{seeds} against {seeds}:", {name: f"{n / splits:.1%}" for name, n in wrong.items()})
+
+
+def misses(interval: Interval) -> bool:
+    return not interval.low <= 0 <= interval.high
 
 
 if __name__ == "__main__":

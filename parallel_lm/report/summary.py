@@ -118,16 +118,23 @@ def compare(families: Sequence[Family]) -> Summary:
     """Only the final scores and their differences."""
     summary = Summary()
     for family in families:
-        task_draws = _draw(family.runs, shared_tasks(family.runs))
         first_rows = np.cumsum([len(arm.runs) for arm in family.arms])[:-1]
-        for measure, members in measures_of(task_draws).items():
-            by_run = average({key: task_draws[key][measure.metric] for key in members})
+        for measure, (by_run, members) in draws_by_measure(family.runs).items():
             draws = dict(zip(family.arms, np.split(by_run, first_rows), strict=True))
             for arm, own in draws.items():
                 summary.scores.setdefault(arm, {})[measure] = _score(arm, own, measure, members)
             for pair in family.comparisons:
                 summary.differences.setdefault(pair, {})[measure] = _difference(pair, draws)
     return summary
+
+
+def draws_by_measure(runs: Sequence[Run]) -> dict[Measure, tuple[np.ndarray, list[TaskKey]]]:
+    """For each measure, a row of draws for each run, and the tasks that it averages."""
+    by_task = _draw(runs, shared_tasks(runs))
+    return {
+        measure: (average({key: by_task[key][measure.metric] for key in members}), members)
+        for measure, members in measures_of(by_task).items()
+    }
 
 
 def _lacking(runs: Sequence[Run], shared: Sequence[TaskKey]) -> str:

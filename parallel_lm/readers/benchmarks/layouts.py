@@ -178,7 +178,10 @@ def _include(record: Record, language: str) -> Item:
         record = record.with_fields(choices=[record.get(f"option_{letter}") for letter in "abcd"])
     item = _with_letters(question, _exam_options(record), ".", (question,))
     intro = f"The following is multiple-choice question about {domain}."
-    return dataclasses.replace(item, id=f"{language}/{domain}/", intro=intro, topic=domain)
+    context = "\n D. ".join(item.context.rsplit("\nD. ", 1))  # The harness has this stray space.
+    return dataclasses.replace(
+        item, context=context, id=f"{language}/{domain}/", intro=intro, topic=domain
+    )
 
 
 def _belebele(record: Record, language: str) -> Item:

@@ -33,7 +33,8 @@ def load_huggingface(location: str, layout: Layout, context: int | None = None) 
 
 
 def load_weights(location: str, config: ModelConfig, layout: Layout) -> Weights:
-    """Only the weights, for a config from `read_config`. No host reads more than its own share."""
+    """Loads only the weights, for a config from `read_config`. No host reads more than its own
+    share."""
     return _read_weights(_tensors_in(weight_files(location)), config, layout, location)
 
 

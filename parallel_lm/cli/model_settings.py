@@ -19,7 +19,7 @@ def config_for(model: str, source: str, overrides: Sequence[str]) -> Config:
 
 
 def inference_config(model: str, overrides: Sequence[str]) -> Config:
-    """For a command that takes no config."""
+    """Builds the settings of a command that takes no config, from its model and its overrides."""
     for override in overrides:
         if not override.startswith(("translation", "devices")):
             raise UserError(f"{override}: only keys under `translation` and `devices` apply here")

@@ -75,7 +75,8 @@ class ModelConfig(Section):
 
     @property
     def parameters(self) -> int:
-        """By formula, so that a plan needs no JAX. A test compares it with the real weights."""
+        """Counts the weights by formula, so that a plan needs no JAX. A test compares it with the
+        real weights."""
         attention = 2 * self.width * self.head_size * (self.heads + self.groups)
         if self.qkv_bias:
             attention += self.head_size * (self.heads + 2 * self.groups)

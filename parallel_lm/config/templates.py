@@ -40,7 +40,8 @@ def wording(template: str, source_language: str, target_language: str) -> Wordin
 
 
 def checked(template: str, keywords: tuple[str, ...] = (TAGS,)) -> str:
-    """One of `keywords`, or a template. A shell or YAML may leave `\\n` as two characters."""
+    """Accepts one of `keywords`, or a valid template. A shell or YAML may leave `\\n` as two
+    characters."""
     if template.strip().lower() in keywords:
         return template.strip().lower()
     if "{" not in template:

@@ -249,5 +249,5 @@ class Clean:
 
 
 def _by_name(runs: list[Run]) -> list[Run]:
-    """Without their folder, so that the store can be moved."""
+    """Drops the folder from each path, so that the store can be moved."""
     return [run._replace(path=run.path.rpartition("/")[2]) for run in runs]

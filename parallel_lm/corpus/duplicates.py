@@ -55,7 +55,7 @@ def _table(hashes: list[np.ndarray], records: list[np.ndarray], salt: int) -> pa
 
 
 def distinct(table: pa.Table) -> pa.Table:
-    """Without repeats, so that a text that is everywhere does not crowd one bucket."""
+    """Drops repeated rows, so that a text that is everywhere does not crowd one bucket."""
     keys, records = table["key"].to_numpy(), table["record"].to_numpy()
     order = np.lexsort([records, keys])
     is_new = (np.diff(keys[order], prepend=-1) != 0) | (np.diff(records[order], prepend=-2) != 0)

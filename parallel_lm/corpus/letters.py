@@ -84,7 +84,7 @@ class Letters:
 
     @functools.cached_property
     def hashes(self) -> np.ndarray:
-        """Of each whole text. A text without letters is hashed as it stands."""
+        """Returns a hash of each whole text. A text without letters is hashed as it stands."""
         data, edges = memoryview(self.points.tobytes()), (4 * self.edges).tolist()
         spans = zip(edges, edges[1:], self._texts, strict=False)
         hashes = [xxhash.xxh3_64_intdigest(data[a:b] or text.encode()) for a, b, text in spans]

@@ -110,7 +110,7 @@ class PassageChunks:
 
 
 def chunk_digest(columns: list[tuple]) -> str:
-    """Of the content alone: how the file was saved, and so its line numbers, do not count."""
+    """Hashes the content alone: how the file was saved, and so its line numbers, do not count."""
     digest = xxhash.xxh3_64()
     for column in columns[1:]:
         digest.update(json.dumps(column).encode())

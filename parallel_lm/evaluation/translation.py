@@ -86,7 +86,7 @@ def bleu_for(target: str) -> BLEU:
 
 
 def deranged(texts: Sequence[str]) -> list[str]:
-    """One fixed shuffle that leaves no text in its place."""
+    """Shuffles the texts in one fixed way that leaves no text in its place."""
     cycle = [shuffled(position, len(texts), seed=0) for position in range(len(texts))]
     following = dict(zip(cycle, cycle[1:] + cycle[:1], strict=True))
     return [texts[following[index]] for index in range(len(texts))]

@@ -58,7 +58,7 @@ def _translate(translator: Translator, source: str, target: str) -> None:
 
 
 def _count_lines(stream: TextIO) -> int | None:
-    """None for a pipe, which can be read only once."""
+    """Returns None for a pipe, which can be read only once."""
     if stream.isatty() or not stream.seekable():
         return None
     start = stream.tell()

@@ -34,7 +34,8 @@ class Prompts:
         self._template = template_for(Joiner(tokenizer), template, source, target)
 
     def question(self, text: str, shots: Shots = ()) -> list[int]:
-        """Without the start token. A template gives the ids that it gives in training."""
+        """Returns the prompt's ids, without the start token. A template gives the ids that it gives
+        in training."""
         encode = self._tokenizer.encode
         if self._is_names:
             examples = [f"{self._in_words(ask)} {one_line(answer)}" for ask, answer in shots]

@@ -34,7 +34,7 @@ class Row:
         self._path: list[int] = []
 
     def add(self, continuation: Continuation) -> bool:
-        """False if it does not fit."""
+        """Adds the continuation, or returns False if it does not fit."""
         inputs, scored = continuation.tokens[:-1], continuation.scored
         shared = common_length(inputs, self._last)
         start, end = self._used, self._used + len(inputs) - shared
@@ -59,7 +59,7 @@ class Row:
 
 
 def pack(continuations: Iterable[Continuation], length: int) -> Iterator[Row]:
-    """None may have more than `length` + 1 tokens."""
+    """Packs the continuations into rows. None of them may have more than `length` + 1 tokens."""
     row = Row(length)
     for continuation in sorted(continuations):
         if not row.add(continuation):

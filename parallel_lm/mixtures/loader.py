@@ -55,7 +55,7 @@ def batches_of(
     rows: Sequence[int] | None = None,
     threads: int = 1,
 ) -> Iterator[Row]:
-    """One host's `rows` of each batch, read ahead of the step. No other row is touched."""
+    """Yields one host's `rows` of each batch, read ahead of the step. No other row is touched."""
     own = range(rows_per_step) if rows is None else rows
 
     def own_row(index: int) -> Row | None:

@@ -53,7 +53,7 @@ def group_weights(
 def _by_size(
     sizes: Mapping[str, Mapping[MixtureTask, int]], mixture: MixtureConfig
 ) -> dict[MixtureTask, float]:
-    """As if the corpus had only these sources."""
+    """Shares the tokens out as if the corpus had only these sources."""
     totals = sum(map(collections.Counter, sizes.values()), collections.Counter[MixtureTask]())
     weights = _tempered(totals, mixture)
     return {

@@ -70,7 +70,7 @@ def find_inputs(source: Source) -> list[Input]:
 
 
 def inputs_of(paths: list[str], source: Source) -> list[Input]:
-    """For files that have been found already."""
+    """Makes a source's inputs from files that have been found already."""
     return _Finder(source).inputs(paths)
 
 

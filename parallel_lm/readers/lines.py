@@ -81,7 +81,8 @@ def open_bytes(path: PathLike) -> Iterator[IO[bytes]]:
 
 
 def is_text(text: str) -> bool:
-    """False for what a wrong encoding leaves behind: undecodable bytes, or UTF-16's zeros."""
+    """Returns False for what a wrong encoding leaves behind: undecodable bytes, or UTF-16's
+    zeros."""
     try:
         return b"\0" not in text.encode()
     except UnicodeEncodeError:

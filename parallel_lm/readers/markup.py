@@ -60,5 +60,5 @@ def without_markup(text: str) -> str:
 
 
 def unescaped(text: str) -> str:
-    r"""With a line break, a tab and a backslash for each `\n`, `\t` and `\\`."""
+    r"""Puts a line break, a tab and a backslash in place of each `\n`, `\t` and `\\`."""
     return _ESCAPE.sub(lambda escape: _ESCAPED[escape[0]], text) if "\\" in text else text

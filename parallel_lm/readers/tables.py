@@ -120,7 +120,8 @@ def _json_lines(lines: Iterator[str], path: str) -> Iterator[Row | Skipped]:
 
 
 def _json_document(lines: list[str], path: str) -> Iterator[Row | Skipped]:
-    """One array of objects, or objects one after another, however they are spread over lines."""
+    """Reads one array of objects, or objects one after another, however they are spread over
+    lines."""
     text = "\n".join(lines).rstrip()
     is_array = text.lstrip().startswith("[") and text.endswith("]")
     end, stop = (text.index("[") + 1, len(text) - 1) if is_array else (0, len(text))

@@ -18,7 +18,7 @@ _INFO_FILE = "dataset_info.json"
 
 
 def parts(name: str) -> list[str]:
-    """For `tfds:para_crawl/ende`, a path for each shard of its training split."""
+    """Turns a name such as `tfds:para_crawl/ende` into a path for each training shard."""
     dataset, _, version = name.removeprefix(PREFIX).partition(":")
     root = Path(os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")).expanduser()
     found = list((root / dataset).glob(f"{version or '*.*.*'}/{_INFO_FILE}"))

@@ -46,7 +46,7 @@ class Design(Section):
 
     @classmethod
     def load(cls, study: Path) -> Self | None:
-        """None for a folder that has no plan."""
+        """Returns None for a folder that has no plan."""
         if not (study / PLAN_FILE).exists():
             return None
         content = read_versioned(study / PLAN_FILE, *PLAN_FORMAT)

@@ -115,7 +115,7 @@ class Run:
 
     @property
     def benchmarks(self) -> dict[str, Benchmark]:
-        """Those of the config that the run was started with."""
+        """Returns the benchmarks of the config that the run was started with."""
         section = (self.continued_by or self.folder).section("evaluation")
         return EvaluationConfig(**section).benchmarks
 
@@ -135,7 +135,7 @@ def same_questions(ours: Tasks, theirs: Tasks, keys: Iterable[TaskKey]) -> bool:
 
 
 def find_runs(folders: Iterable[PathLike]) -> list[RunFolder]:
-    """Each run once, where a folder is a run, a study, or a folder of runs."""
+    """Returns each run once. A folder may be a run, a study, or a folder of runs."""
     found: dict[Path, RunFolder] = {}
     for folder in map(Path, folders):
         if not folder.is_dir():

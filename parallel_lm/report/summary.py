@@ -115,7 +115,7 @@ def summarize(folders: Sequence[PathLike]) -> Summary:
 
 
 def compare(families: Sequence[Family]) -> Summary:
-    """Only the final scores and their differences."""
+    """Computes only the final scores and their differences."""
     summary = Summary()
     for family in families:
         first_rows = np.cumsum([len(arm.runs) for arm in family.arms])[:-1]

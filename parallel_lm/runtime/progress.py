@@ -43,7 +43,7 @@ def progress(label: str, total: int, done: int = 0) -> Iterator[Advance]:
 
 @contextlib.contextmanager
 def working(label: str) -> Iterator[None]:
-    """For a step that cannot tell how far it is: shows the time so far."""
+    """Shows the time so far, for a step that cannot tell how much is left."""
     display = _display(bars.TimeElapsedColumn())
     display.add_task(visible(label), total=None, note="")
     if not _console.is_terminal:
@@ -68,7 +68,8 @@ def _shown(display: bars.Progress) -> contextlib.AbstractContextManager[object]:
 
 @contextlib.contextmanager
 def _plain_lines(task: bars.Task) -> Iterator[None]:
-    """By the clock, so that a log shows life during one long piece of work too."""
+    """Prints a line at fixed intervals, so that a log shows life during one long piece of work
+    too."""
     ended = threading.Event()
 
     def report() -> None:

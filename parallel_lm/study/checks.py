@@ -66,7 +66,8 @@ def _deciding(config: Config, changes: dict[str, Any]) -> dict[str, Any]:
 
 
 def refuse_new_sources(config: Config, folder: Path) -> None:
-    """For a store that a run has trained on, which `prepare` would replace."""
+    """Refuses to add a source to a store that a run has trained on, which `prepare` would
+    replace."""
     from parallel_lm.tokens.provenance import Provenance
 
     provenance = None if config.corpus.stores else Provenance.load(folder)

@@ -23,7 +23,7 @@ def plan_corpora(
     study: Path,
     history: History,
 ) -> tuple[dict[str, Prepare], dict[str, ArmInputs]]:
-    """For each arm, the step that prepares its corpus and its entry in the plan."""
+    """Returns, for each arm, the step that prepares its corpus and its entry in the plan."""
     earlier = history.plan.inputs
     base = base_of(base, study)
     with contextlib.suppress(UserError):  # Every arm may have a `train.init` of its own.

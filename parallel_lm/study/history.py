@@ -56,7 +56,8 @@ def _has_synthetic_store(config: Config) -> bool:
 
 
 def _inferred_plan(study: Path, started: dict[str, RunFolder]) -> Plan:
-    """For a folder from before there were plans. It has one corpus, and its arms are protocols."""
+    """Works out the plan of a folder that has no study.json. Such a folder has one corpus, and its
+    arms are protocols."""
     arms, inputs = [], {}
     for protocol in _PROTOCOLS:
         runs = [

@@ -41,7 +41,7 @@ class Plan(Design):
 
     @classmethod
     def read(cls, study: Path) -> "Plan":
-        """Without its steps, which are planned anew by every command."""
+        """Reads the plan without its steps, which are planned anew by every command."""
         content = read_versioned(study / PLAN_FILE, *PLAN_FORMAT)
         del content["steps"]
         return cls(**_moved(content, _ROOT, str(study)))
@@ -67,7 +67,7 @@ def _moved(value: Any, old: str, new: str) -> Any:
 
 
 def with_needs(steps: Iterable[Step], name: str) -> list[Step]:
-    """One step and all that it needs, in an order in which they can run."""
+    """Returns one step and all that it needs, in an order in which they can run."""
     by_name = {step.name: step for step in steps}
     if name not in by_name:
         raise UserError(f"--only {name}: the plan has no such step; {suggestion(name, by_name)}")

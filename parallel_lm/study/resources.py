@@ -34,7 +34,7 @@ def is_one_of_several_hosts() -> bool:
 
 
 def default_jobs(runs: Sequence[RunConfig]) -> int:
-    """For the runs that are still to train."""
+    """Returns how many of the runs that are still to train fit on this machine at once."""
     if len(runs) < 2 or _needs_whole_machine():
         return 1
     largest = max(map(_training_bytes, runs))

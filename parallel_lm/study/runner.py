@@ -70,8 +70,8 @@ def on_first_host(work: Callable[[], Any]) -> Any:
 
 
 def run_step(step: Step, study: Path, is_done: bool) -> Any:
-    """Under a lock, so that several commands can share the folder. One that had to wait finds the
-    work finished, or goes on where a killed command stopped."""
+    """Runs the step under a lock, so that several commands can share the folder. One that had to
+    wait finds the work finished, or goes on where a killed command stopped."""
     is_trainer = isinstance(step, Train | Posttrain)
     lock = Path(step.folder) / "lock" if is_trainer else study / "steps" / f"{step.name}.lock"
     with blaming(step.blame), faults.explained(), contextlib.ExitStack() as stack:
@@ -92,7 +92,7 @@ def _on_devices(work: Callable[[], Any]) -> Any:
 
 
 def _with_devices(workers: Sequence[Worker], work: Callable[[], None]) -> None:
-    """On the devices that the steps will have."""
+    """Runs the work on the devices that the steps will have."""
     if workers:
         workers[0].start("", functools.partial(_on_devices, work))
         workers[0].finish()

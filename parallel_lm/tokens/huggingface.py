@@ -135,8 +135,8 @@ class HuggingFaceTokenizer:
         return cls(backend.to_str(), json.dumps(settings, indent=1), {TOKENIZER_FILE: ours.model})
 
     def save(self, folder: PathLike) -> None:
-        """For a store or a run. The companions go into a subfolder, where another model's
-        tokenizer.model or config.json cannot be taken for the folder's own."""
+        """Saves the tokenizer into a store or a run. The companions go into a subfolder, where
+        another model's tokenizer.model or config.json cannot be taken for the folder's own."""
         (Path(folder) / _COMPANIONS_FOLDER).rmtree(missing_ok=True)  # They may be another model's.
         for name, content in self.companions.items():
             write_whole(Path(folder) / _COMPANIONS_FOLDER / name, content)

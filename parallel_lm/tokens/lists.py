@@ -64,7 +64,7 @@ class TextList:
         return np.concatenate([[0], np.cumsum(self.lengths + 1)])
 
     def take(self, chosen: np.ndarray) -> Self:
-        """By indices, or by a mask."""
+        """Selects lists by their indices, or by a mask."""
         lengths = self.lengths[chosen]
         return type(self)(gathered(self.tokens, self.offsets[:-1][chosen], lengths + 1), lengths)
 

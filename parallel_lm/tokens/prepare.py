@@ -130,7 +130,7 @@ def _pipeline(
 def shared_tokenizer(
     corpora: Sequence[list[Part]], vocab_size: int, languages: Sequence[str]
 ) -> SentencePieceTokenizer:
-    """One tokenizer for several corpora from `clean`, learnt from as much text of each."""
+    """Learns one tokenizer for several cleaned corpora, from equally much text of each."""
     samples = (balanced_sample(parts, vocab_size // len(corpora)) for parts in corpora)
     with working("Training the tokenizer"):
         return train_tokenizer(itertools.chain(*samples), vocab_size, languages)

@@ -59,7 +59,7 @@ def splits_of(config: PrepareConfig) -> list[str]:
 
 
 def overlap_warnings(config: PrepareConfig, folders: Sequence[PathLike]) -> list[str]:
-    """One for each store that may hold text which the config scores."""
+    """Returns a warning for each store that may hold text which the config scores."""
     if "benchmark" not in config.corpus.cleaning.active or not config.evaluation.benchmarks:
         return []
     provenances = {folder: Path(folder) / PROVENANCE_FILE for folder in folders}
@@ -90,7 +90,7 @@ class Provenance:
 
     @classmethod
     def load(cls, folder: Path) -> "Provenance | None":
-        """None if the folder holds no store yet."""
+        """Returns None if the folder holds no store yet."""
         if not (folder / MANIFEST_FILE).exists():
             return None
         if not (folder / PROVENANCE_FILE).exists():

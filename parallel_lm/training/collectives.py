@@ -28,7 +28,8 @@ _Body = dict[str, _Instruction]
 
 
 def collectives(hlo_text: str) -> dict[str, dict[str, int]]:
-    """For each kind: `count`, how many of those are `asynchronous`, and their `bytes` on a device.
+    """Returns, for each kind of collective, its `count`, how many of those are `asynchronous`, and
+    their `bytes` on a device.
 
     Bytes are those of the whole array: a gather's result, and a reduction's input.
     """
@@ -75,7 +76,8 @@ def _bytes(shape: str) -> int:
 
 
 def _trips(bodies: dict[str, _Body], outer: _Body, loop: _Instruction) -> int:
-    """Of a loop that counts up to a constant, as a scan does. Any other loop counts as one."""
+    """Counts the trips of a loop that goes up to a constant, as a scan does. Any other loop counts
+    as one."""
     if known := re.search(r'"known_trip_count":\{"n":"(\d+)"', loop.attributes):
         return int(known[1])
     condition = bodies[loop.calls("condition")[0]]

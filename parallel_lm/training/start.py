@@ -66,8 +66,8 @@ def load_initial_model(config: RunConfig) -> LoadedModel:
 
 
 def initial_tokenizer(config: RunConfig, store: Store) -> Tokenizer:
-    """That of `train.init`. The store's must be the same, but it may have come with the chat
-    template and the settings of another model."""
+    """Returns the tokenizer of `train.init`. The store's must be the same, but it may have come
+    with the chat template and the settings of another model."""
     assert config.train.init
     tokenizer = describe_model(config.train.init, config.context).tokenizer
     if tokenizer.fingerprint != store.tokenizer.fingerprint:
@@ -79,7 +79,8 @@ def initial_tokenizer(config: RunConfig, store: Store) -> Tokenizer:
 
 
 def require_branchable(config: RunConfig, parent: RunFolder, tokenizer_fingerprint: str) -> None:
-    """Before the new run's folder is made, so that a mended command may use it."""
+    """Checks the parent before the new run's folder is made, so that a corrected command can still
+    use that folder."""
     parent.refuse_a_study()
     theirs = (
         parent.config.model,

@@ -37,7 +37,8 @@ def _summed_loss(
 def gradients(
     weights: Weights, batch: Batch, config: RunConfig, layout: Layout
 ) -> tuple[Weights, jax.Array]:
-    """Of the mean loss over the whole batch's tokens, with each row's summed loss."""
+    """Returns the gradient of the mean loss over the whole batch's tokens, and each row's summed
+    loss."""
     gradient = jax.grad(functools.partial(_summed_loss, config=config, layout=layout), has_aux=True)
     if (pieces := layout.config.microbatches) == 1:
         total, losses_B = gradient(weights, batch)

@@ -62,7 +62,7 @@ def test_jobs_leave_no_child_behind_and_end_in_the_weights_of_a_plain_run(plain)
             assert "Traceback" not in (stop(process) or "")
         assert len(children) >= 2 and not survivors(children)
     said = run(*STUDY, out, "--jobs", 2).stderr
-    assert "[evaluate-split-seed0]" in said and "Finished evaluate-split-seed0" in said
+    assert "[train-standard-seed0] Going on" in said and "Finished evaluate-split-seed0" in said
     assert all_weights(out) == all_weights(plain)
     assert report_of(out)["differences"] == report_of(plain)["differences"]
 

@@ -80,7 +80,7 @@ def _options(
 
 
 def _listed_options(record: Record, answer: Any) -> tuple[tuple[str, ...], int]:
-    """For a list of choices, and an answer that is a letter or a number from 0."""
+    """Reads a list of choices, and an answer that is a letter or a number from 0."""
     labels = LETTERS if _label(answer).isalpha() else None
     return _options(record, record.sequence("choices"), answer, labels)
 

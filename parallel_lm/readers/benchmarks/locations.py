@@ -120,7 +120,8 @@ def _hub_files(location: str) -> list[str]:
 
 
 def _from_tfds(location: str) -> Iterator[Record]:
-    """Only what is already prepared: `tfds.load` would also look in Google's bucket."""
+    """Reads only what is already prepared, because `tfds.load` would also look in Google's
+    bucket."""
     if not (parts := re.fullmatch(r"tfds:(\w+(?:/[\w.-]+)?):(\w+)", location)):
         raise UserError(f"{location}: write tfds:NAME:SPLIT or tfds:NAME/CONFIG:SPLIT")
     from tensorflow_datasets.core import read_only_builder, registered

@@ -169,7 +169,8 @@ def _mend(form: str) -> str:
 def _texts_in(
     language: str, path: str, columns: Sequence[str], known: Fields
 ) -> Iterator[Record] | None:
-    """One language of a file that the corpus readers find to be parallel, or else None."""
+    """Reads one language of a file that the corpus readers find to be parallel. For any other file
+    it returns None."""
     is_stated = any(role.lower() not in known.roles for role, _ in roles_and_places(columns))
     if not is_stated and (columns or suffix_of(path) not in (*tables.FORMATS, *_PAIR_FORMATS)):
         return None

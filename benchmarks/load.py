@@ -81,10 +81,19 @@ def peer_batches(samples: Samples, shares: dict[str, float], context: int) -> It
     return (batch["decoder_target_tokens"] for batch in batches)
 
 
+def wait_until_idle() -> None:
+    """Or what one side reads ahead would be charged to the next."""
+    before = -1.0
+    while time.process_time() - before > 0.005:
+        before = time.process_time()
+        time.sleep(0.5)
+
+
 def sample(batches: Iterator[np.ndarray], count: int) -> tuple[float, np.ndarray]:
     """Tokens per CPU second, which counts reading ahead too, and how often each id came."""
     began = time.process_time()
     taken = [next(batches) for _ in range(count)]
+    wait_until_idle()
     seconds, ids = time.process_time() - began, np.bincount(np.ravel(taken), minlength=512)
     return ids[1:].sum() / seconds, ids
 
@@ -105,8 +114,7 @@ def measure(peers_python: str, rounds: int = 3) -> dict:
         sides["seqio"] = peer_batches(samples, shares, config.model.context)
         for batches in sides.values():
             sample(batches, 40)  # Fills the peer's caches and shuffle buffers.
-        # Long enough that the few batches read ahead in the other's turn do not matter.
-        taken = [{name: sample(b, 160) for name, b in sides.items()} for _ in range(rounds)]
+        taken = [{name: sample(b, 60) for name, b in sides.items()} for _ in range(rounds)]
     result: dict = {}
     for name in sides:
         ids = sum(t[name][1] for t in taken)

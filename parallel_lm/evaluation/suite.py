@@ -15,6 +15,7 @@ from parallel_lm.evaluation.bits_per_byte import score_text
 from parallel_lm.evaluation.questions import score_questions
 from parallel_lm.evaluation.results import Group, TaskResult, result_file
 from parallel_lm.evaluation.segments import SET_ASIDE, write_segments
+from parallel_lm.inference.placement import with_copies
 from parallel_lm.readers.benchmarks.items import Item
 from parallel_lm.readers.suite import BenchmarkTask, covered, suite_tasks
 from parallel_lm.runtime import cluster
@@ -36,7 +37,7 @@ def not_covered(config: SuiteConfig) -> list[tuple[Group, str, str]]:
 
 def evaluate(model: LoadedModel, config: SuiteConfig, folder: PathLike | None) -> list[TaskResult]:
     """Every host must call this. The first one stores each result in `folder`, if there is one."""
-    results = []
+    results, model = [], with_copies(model)
     for task in suite_tasks(config):
         stamp = _fingerprint(model, task, config.translation)
         result = _stored(Path(folder), task, stamp) if folder else None

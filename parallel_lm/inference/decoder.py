@@ -1,7 +1,8 @@
 """The model as generation runs it: layer by layer, over a key-value cache.
 
-Each function is compiled for one layer and called for all. So compiling takes no longer for a deep
-model, and no step copies a layer's weights or cache out of a stack, as a scan would.
+Each function here is compiled for one layer, so no step copies a layer's weights or cache out of a
+stack, as a scan would. A CPU calls them one by one, and so compiles a deep model as quickly as a
+shallow one. An accelerator would idle between so many calls, so it gets several whole steps in one.
 Shapes beyond the model's: S slots, C a slot's capacity in tokens.
 """
 
@@ -13,74 +14,113 @@ import jax.numpy as jnp
 import numpy as np
 
 from parallel_lm.checkpoints.loaded import LoadedModel
-from parallel_lm.config.model import ModelConfig
-from parallel_lm.model.attention import plain
+from parallel_lm.inference.attention import Memory, attend_with_prefix
+from parallel_lm.inference.placement import with_copies
 from parallel_lm.model.llama import Block, rms_norm, rotation
 from parallel_lm.model.sharding import Layout
-from parallel_lm.model.weights import Weights, with_weights
+from parallel_lm.model.weights import with_weights
 
-# One layer's keys and values: each _SGCK in the cache, and _BLGK as prompts give them.
-Memory = tuple[jax.Array, jax.Array]
 _BLOCK = 128
+_STEPS_PER_CALL = 8
 
 
-class Packed(NamedTuple):
-    """Prompts side by side in rows."""
+class Tokens(NamedTuple):
+    """Tokens that follow the prefix. A token's position is `shared + place`."""
 
-    tokens_BL: np.ndarray
-    positions_BL: np.ndarray
-    segments_BL: np.ndarray
+    ids: np.ndarray | jax.Array
+    shared: np.ndarray | jax.Array
+    """How many tokens of the prefix its sequence starts with."""
+    place: np.ndarray | jax.Array
+    """Its index among the sequence's own tokens, and so in its slot of the cache."""
+
+
+class _Parts(NamedTuple):
+    embedding_VD: jax.Array
+    blocks: list[Block]
+    norm_D: jax.Array
+    table_VD: jax.Array
 
 
 class Decoder:
-    def __init__(self, model: LoadedModel) -> None:
+    def __init__(self, model: LoadedModel, steps_per_call: int | None = None) -> None:
+        model = with_copies(model)
         self.config, self.layout = model.config, model.layout
-        blocks, self._norm, self._embedding, self._table = _parts(
-            model.weights, model.config, model.layout
+        usual = 1 if self.layout.platform == "cpu" else _STEPS_PER_CALL
+        self.steps_per_call = steps_per_call or usual
+        llama = with_weights(model.config, model.weights)
+        blocks = [_layer(llama.blocks, index, self.layout) for index in range(self.config.layers)]
+        self._parts = _Parts(
+            llama.embedding[...], blocks, llama.final_norm[...], llama.output_table
         )
-        self._blocks = [_layer(blocks, index, self.layout) for index in range(self.config.layers)]
         self._known_tokens = model.tokenizer.vocab_size
 
     def empty_cache(self, slots: int, capacity: int) -> list[Memory]:
         shape = (slots, self.config.groups, capacity, self.config.head_size)
-        return [_zeros(shape, self.layout) for _ in self._blocks]
+        return [_zeros(shape, self.layout) for _ in self._parts.blocks]
 
     def resized(self, cache: list[Memory], kept_S: np.ndarray, capacity: int) -> None:
         for index, memory in enumerate(cache):  # In place, so that only one layer exists twice.
             cache[index] = _resize(memory, kept_S, capacity, self.layout)
 
-    def read(self, prompts: Packed) -> list[Memory]:
-        """Every layer's keys and values for the prompts."""
-        x_BLD = _embed(self._embedding, prompts.tokens_BL, self.layout)
-        memories = []
-        for block in self._blocks:
-            x_BLD, memory = _read(block, x_BLD, *prompts[1:], self.layout)
+    def read(self, prefix: list[Memory], rows: Tokens, segments_BL: np.ndarray) -> list[Memory]:
+        """Every layer's keys and values for prompts that lie side by side in rows."""
+        x_BLD, memories = _embed(self._parts.embedding_VD, rows.ids, self.layout), []
+        for block, before in zip(self._parts.blocks, prefix, strict=True):
+            x_BLD, memory = _read(block, x_BLD, before, rows, segments_BL, self.layout)
             memories.append(memory)
         return memories
 
     def insert(
-        self, cache: list[Memory], read: list[Memory], slots_BL: np.ndarray, prompts: Packed
+        self, cache: list[Memory], read: list[Memory], slots_BL: np.ndarray, places_BL: np.ndarray
     ) -> None:
         """Copies each token of `read` to its slot, unless that is out of range."""
         for index, memory in enumerate(read):
-            cache[index] = _insert(
-                cache[index], memory, slots_BL, prompts.positions_BL, self.layout
-            )
+            cache[index] = _insert(cache[index], memory, slots_BL, places_BL, self.layout)
 
-    def step(self, cache: list[Memory], tokens_S: np.ndarray, positions_S: np.ndarray) -> list[int]:
-        """Feeds each slot one token, and returns the likeliest next one."""
-        x_S1D = _embed(self._embedding, tokens_S[:, None], self.layout)
-        for index, block in enumerate(self._blocks):
-            x_S1D, cache[index] = _extend(block, x_S1D, cache[index], positions_S, self.layout)
-        static = (self._known_tokens, self.config, self.layout)
-        return np.asarray(_pick(x_S1D, self._norm, self._table, *static)).tolist()
+    def step(self, prefix: list[Memory], cache: list[Memory], fed: Tokens) -> list[list[int]]:
+        """Feeds each slot a token, and returns the slot's next `steps_per_call` likeliest ones."""
+        arguments = (self._parts, prefix, cache, fed, self._known_tokens, self.layout)
+        if self.steps_per_call == 1:
+            picked, cache[:] = _step(*arguments)
+        else:
+            picked, cache[:] = _steps(*arguments, self.steps_per_call)
+        return np.asarray(picked).tolist()
 
 
-def _parts(
-    weights: Weights, config: ModelConfig, layout: Layout
-) -> tuple[Block, jax.Array, jax.Array, jax.Array]:
-    llama = with_weights(config, weights)
-    return llama.blocks, llama.final_norm[...], llama.embedding[...], llama.output_table
+def _step(
+    parts: _Parts,
+    prefix: list[Memory],
+    cache: list[Memory],
+    fed: Tokens,
+    known: int,
+    layout: Layout,
+) -> tuple[jax.Array, list[Memory]]:
+    """Every array of tokens has the shape (S, 1)."""
+    x_S1D, extended = _embed(parts.embedding_VD, fed.ids, layout), []
+    for block, before, memory in zip(parts.blocks, prefix, cache, strict=True):
+        x_S1D, memory = _extend(block, x_S1D, before, memory, fed.shared, fed.place, layout)
+        extended.append(memory)
+    epsilon = parts.blocks[0].config.norm_epsilon
+    return _pick(x_S1D, parts.norm_D, parts.table_VD, known, epsilon, layout), extended
+
+
+@functools.partial(jax.jit, static_argnames=("known", "layout", "count"), donate_argnames="cache")
+def _steps(
+    parts: _Parts,
+    prefix: list[Memory],
+    cache: list[Memory],
+    fed: Tokens,
+    known: int,
+    layout: Layout,
+    count: int,
+) -> tuple[jax.Array, list[Memory]]:
+    def step(state: tuple[Tokens, list[Memory]], _: None) -> tuple[tuple, jax.Array]:
+        fed, cache = state
+        picked_S1, cache = _step(parts, prefix, cache, fed, known, layout)
+        return (Tokens(picked_S1, fed.shared, fed.place + 1), cache), picked_S1[:, 0]
+
+    (_, cache), picked = jax.lax.scan(step, (fed, cache), length=count)
+    return layout.constrain(picked.T), cache
 
 
 @functools.partial(jax.jit, static_argnames="layout")
@@ -114,22 +154,31 @@ def _embed(table_VD: jax.Array, tokens_BL: jax.Array, layout: Layout) -> jax.Arr
 
 @functools.partial(jax.jit, static_argnames="layout")
 def _read(
-    block: Block, x_BLD: jax.Array, positions_BL: jax.Array, segments_BL: jax.Array, layout: Layout
+    block: Block,
+    x_BLD: jax.Array,
+    prefix: Memory,
+    rows: Tokens,
+    segments_BL: jax.Array,
+    layout: Layout,
 ) -> tuple[jax.Array, Memory]:
     def attend(q: jax.Array, k: jax.Array, v: jax.Array, _: None) -> tuple[jax.Array, Memory]:
-        return plain(q, k, v, segments_BL), (k, v)
+        is_same = segments_BL[:, :, None] == segments_BL[:, None, :]
+        visible_BLL = is_same & jnp.tri(q.shape[1], dtype=bool)
+        own = (k.swapaxes(1, 2), v.swapaxes(1, 2))
+        return attend_with_prefix(q, own, visible_BLL, prefix, jnp.asarray(rows.shared)), (k, v)
 
-    x_BLD, memory = block(x_BLD, rotation(positions_BL, block.config), attend, layout, None)
+    angles = rotation(jnp.add(rows.shared, rows.place), block.config)
+    x_BLD, memory = block(x_BLD, angles, attend, layout, None)
     return layout.constrain(x_BLD, "batch"), memory
 
 
 @functools.partial(jax.jit, static_argnames="layout", donate_argnames="memory")
 def _insert(
-    memory: Memory, new: Memory, slots_BL: jax.Array, positions_BL: jax.Array, layout: Layout
+    memory: Memory, new: Memory, slots_BL: jax.Array, places_BL: jax.Array, layout: Layout
 ) -> Memory:
     def write(x_SGCK: jax.Array, new_BLGK: jax.Array) -> jax.Array:
         heads_G = jnp.arange(x_SGCK.shape[1])
-        places = x_SGCK.at[slots_BL[..., None], heads_G, positions_BL[..., None]]
+        places = x_SGCK.at[slots_BL[..., None], heads_G, places_BL[..., None]]
         return _placed(places.set(new_BLGK, mode="drop"), layout)
 
     return jax.tree.map(write, memory, new)
@@ -137,41 +186,43 @@ def _insert(
 
 @functools.partial(jax.jit, static_argnames="layout", donate_argnames="memory")
 def _extend(
-    block: Block, x_S1D: jax.Array, memory: Memory, positions_S: jax.Array, layout: Layout
+    block: Block,
+    x_S1D: jax.Array,
+    prefix: Memory,
+    memory: Memory,
+    shared_S1: jax.Array,
+    places_S1: jax.Array,
+    layout: Layout,
 ) -> tuple[jax.Array, Memory]:
     def write(x_SGCK: jax.Array, new_S1GK: jax.Array) -> jax.Array:
         one_head = jax.vmap(lambda x_CK, new_K, at: x_CK.at[at].set(new_K), (0, 0, None))
-        return _placed(jax.vmap(one_head)(x_SGCK, new_S1GK[:, 0], positions_S), layout)
+        return _placed(jax.vmap(one_head)(x_SGCK, new_S1GK[:, 0], places_S1[:, 0]), layout)
 
     def attend(q: jax.Array, k: jax.Array, v: jax.Array, old: Memory) -> tuple[jax.Array, Memory]:
-        keys, values = write(old[0], k), write(old[1], v)
-        slots, groups, capacity, size = keys.shape
-        q_SGRK = q.reshape(slots, groups, -1, size)
-        scores = jnp.einsum("sgrk,sgck->sgrc", q_SGRK, keys, preferred_element_type=jnp.float32)
-        visible = jnp.arange(capacity) <= positions_S[:, None, None, None]
-        weights = jax.nn.softmax(jnp.where(visible, scores, -jnp.inf)).astype(values.dtype)
-        return jnp.einsum("sgrc,sgck->sgrk", weights, values).reshape(q.shape), (keys, values)
+        own = write(old[0], k), write(old[1], v)
+        visible_S1C = jnp.arange(own[0].shape[2]) <= places_S1[..., None]
+        return attend_with_prefix(q, own, visible_S1C, prefix, shared_S1), own
 
-    angles = rotation(positions_S[:, None], block.config)
+    angles = rotation(shared_S1 + places_S1, block.config)
     x_S1D, memory = block(x_S1D, angles, attend, layout, memory)
     return layout.constrain(x_S1D, "batch"), memory
 
 
-@functools.partial(jax.jit, static_argnames=("known", "config", "layout"))
+@functools.partial(jax.jit, static_argnames=("known", "epsilon", "layout"))
 def _pick(
     x_S1D: jax.Array,
     norm_D: jax.Array,
     table_VD: jax.Array,
     known: int,
-    config: ModelConfig,
+    epsilon: float,
     layout: Layout,
 ) -> jax.Array:
     """Replicated, so that every host makes the same next move."""
-    x_SD = rms_norm(x_S1D, norm_D, config.norm_epsilon)[:, 0]
+    x_SD = rms_norm(x_S1D, norm_D, epsilon)[:, 0]
     table_VD = table_VD.astype(x_SD.dtype)
     logits_SV = jnp.einsum("sd,vd->sv", x_SD, table_VD, preferred_element_type=jnp.float32)
     # The table can have more rows than the tokenizer has pieces.
-    return layout.constrain(_argmax(logits_SV[:, :known]))
+    return layout.constrain(_argmax(logits_SV[:, :known])[:, None])
 
 
 def _argmax(x_SV: jax.Array) -> jax.Array:

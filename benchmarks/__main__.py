@@ -15,8 +15,10 @@ from parallel_lm.runtime.allocator import reuse_freed_memory
 
 HERE = pathlib.Path(__file__).parent
 RESULTS = HERE.parent / "bench.json"
-# Each key's peer environment. `train` and `load` have their peers in this one; `bucket` has none.
+# Each key's peer environment. With None, the peer runs in this one, or there is no peer.
 PEERS = {
+    "study": None,
+    "few_shot": "peers",
     "train": None,
     "generate": "peers",
     "evaluate": "peers",

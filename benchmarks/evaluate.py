@@ -20,7 +20,7 @@ import huggingface_hub
 import numpy as np
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
-ITEMS, SLICE = 300, 3
+ITEMS, SLICE = 300, 30
 TOLERANCE = 0.01
 
 

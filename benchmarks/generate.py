@@ -1,7 +1,8 @@
 """Greedy generation on a CPU: our engine beside CTranslate2, with SmolLM2-135M in float32.
 
 Each of 256 prompts asks for a translation, and an output ends at a line break, so that lengths
-are mixed. Both sides read the same token ids, and must write the same ones.
+are mixed. Both sides read the same token ids, and must write the same ones. Neither is charged
+for loading the weights, and ours compiles everything anew in each round.
 """
 
 import json
@@ -13,11 +14,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from typing import Any
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
 PROMPTS, LIMIT = 256, 48
-PEER_BATCHES = (32, 64, 128)
+CORES = len(os.sched_getaffinity(0))
 MOST_TIES = 2  # Sums in another order can break a near tie the other way.
 
 
@@ -36,25 +38,28 @@ def peer(folder: str, job: dict[str, Any]) -> dict[str, Any]:
         converter = ctranslate2.converters.TransformersConverter(MODEL)
         converter.convert(folder, quantization="float32", force=True)
     pieces = json.loads(pathlib.Path(folder, "vocabulary.json").read_bytes())
-    cores, workers = len(os.sched_getaffinity(0)), job["workers"]
+    workers = job["workers"]
     generator = ctranslate2.Generator(
-        folder, compute_type="float32", inter_threads=workers, intra_threads=cores // workers
+        folder, compute_type="float32", inter_threads=workers, intra_threads=CORES // workers
     )
-    prompts = [[pieces[id_] for id_ in prompt] for prompt in job["prompts"]]
+    shared = len(job["shots"])
+    shots = [pieces[id_] for id_ in job["shots"]]
+    prompts = [[pieces[id_] for id_ in prompt[shared:]] for prompt in job["prompts"]]
 
-    def run(some: list[list[str]]) -> list[list[int]]:
+    def run(some: list[list[str]], static_prompt: list[str]) -> list[list[int]]:
         results = generator.generate_batch(
             some,
             max_batch_size=job["batch"],
-            max_length=LIMIT,
+            max_length=job["limit"],
+            static_prompt=static_prompt or None,
             end_token=job["stops"],
             return_end_token=True,
             include_prompt_in_result=False,
         )
         return [result.sequences_ids[0] for result in results]
 
-    run(prompts[:2])
-    return timed(lambda: run(prompts))
+    run(prompts[:2], [])
+    return timed(lambda: run(prompts, shots))
 
 
 def prompts_for(tokenizer: Any) -> list[list[int]]:
@@ -70,60 +75,65 @@ def prompts_for(tokenizer: Any) -> list[list[int]]:
     ]
 
 
-def measure(peers_python: str, rounds: int = 3) -> dict:
+def compare(
+    peers_python: str,
+    make_prompts: Callable[[Any], list[list[int]]],
+    limit: int,
+    peer_settings: list[list[dict[str, int]]],
+    has_shots: bool = False,
+) -> dict:
+    """Each list of `peer_settings` is one round. The ratio is the peer's best time in any setting
+    over our median time."""
+    import jax
+
     from parallel_lm.checkpoints.loading import load_model
     from parallel_lm.inference.decoder import Decoder
     from parallel_lm.inference.generation import Request, generate
+    from parallel_lm.inference.scoring_rows import common_length
 
+    jax.config.update("jax_enable_compilation_cache", False)
     model = load_model(MODEL)
-    tokenizer, decoder = model.tokenizer, Decoder(model)
-    prompts = prompts_for(tokenizer)
-    requests = [Request(prompt, LIMIT) for prompt in prompts]
+    tokenizer, prompts = model.tokenizer, make_prompts(model.tokenizer)
+    requests = [Request(prompt, limit) for prompt in prompts]
     stops = {i for i in range(tokenizer.vocab_size) if "\n" in tokenizer.decode([i])}
     stops.add(tokenizer.eos_id)
+    shots = prompts[0][: common_length(min(prompts), max(prompts))] if has_shots else []
+    job = {"prompts": prompts, "shots": shots, "stops": sorted(stops), "limit": limit}
 
     def ours() -> list[list[int]]:
-        return [ids for _, ids in sorted(generate(decoder, requests, stops.__contains__, PROMPTS))]
+        jax.clear_caches()
+        finished = generate(Decoder(model), requests, stops.__contains__, PROMPTS)
+        return [ids for _, ids in sorted(finished)]
 
+    our_runs, their_runs = [], []
     with tempfile.TemporaryDirectory() as folder:
-
-        def theirs(settings: dict[str, Any]) -> dict[str, Any]:
-            job = json.dumps({"prompts": prompts, "stops": sorted(stops), **settings})
-            command = [peers_python, "-P", __file__, "--peer", folder]
-            answer = subprocess.check_output(command, input=job, text=True)
-            return json.loads(answer.splitlines()[-1])
-
-        worker_counts = {1, len(os.sched_getaffinity(0))}
-        choices = [{"batch": batch, "workers": n} for batch in PEER_BATCHES for n in worker_counts]
-        best = min(choices, key=lambda settings: theirs(settings)["seconds"])
-        compiling = timed(ours)
-        runs = [{"ours": timed(ours), "peer": theirs(best)} for _ in range(rounds)]
-    written = [[run[side].pop("outputs") for side in run] for run in runs]
-    same = min(sum(a == b for a, b in zip(*both, strict=True)) for both in written)
-    if same < PROMPTS - MOST_TIES:
-        raise AssertionError(f"only {same} of {PROMPTS} outputs are the same")
-    tokens = sum(map(len, compiling.pop("outputs")))
-
-    def ratio(clock: str) -> float:
-        return statistics.median(run["peer"][clock] / run["ours"][clock] for run in runs)
-
+        command = [peers_python, "-P", __file__, folder]
+        for choices in peer_settings:
+            our_runs.append(timed(ours))
+            for settings in choices:
+                said = subprocess.check_output(command, input=json.dumps(job | settings), text=True)
+                their_runs.append(json.loads(said.splitlines()[-1]) | settings)
+    first, *others = (run.pop("outputs") for run in our_runs + their_runs)
+    same = min(sum(a == b for a, b in zip(first, other, strict=True)) for other in others)
+    if same < len(prompts) - MOST_TIES:
+        raise AssertionError(f"only {same} of {len(prompts)} outputs are the same")
+    best = min(run["seconds"] for run in their_runs)
     return {
-        "ratio": ratio("seconds"),
-        "cpu_time_ratio": ratio("cpu_seconds"),
+        "ratio": best / statistics.median(run["seconds"] for run in our_runs),
         "same_outputs": same,
+        "shot_tokens": len(shots),
         "prompt_tokens": sum(map(len, prompts)),
-        "generated_tokens": tokens,
-        "peer_settings": best,
-        "ours_while_compiling": compiling,
-        "runs": runs,
+        "generated_tokens": sum(map(len, first)),
+        "cores": CORES,
+        "ours": our_runs,
+        "peer": their_runs,
     }
 
 
-if __name__ == "__main__":
-    if sys.argv[1] == "--peer":
-        print(json.dumps(peer(sys.argv[2], json.load(sys.stdin))))
-    else:
-        from parallel_lm.runtime.allocator import reuse_freed_memory
+def measure(peers_python: str) -> dict:
+    rounds = [[{"batch": batch, "workers": n} for n in {1, CORES}] for batch in (32, 64, 128)]
+    return compare(peers_python, prompts_for, LIMIT, rounds)
 
-        reuse_freed_memory()
-        print(json.dumps(measure(sys.argv[1]), indent=1))
+
+if __name__ == "__main__":
+    print(json.dumps(peer(sys.argv[1], json.load(sys.stdin))))

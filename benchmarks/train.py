@@ -31,12 +31,16 @@ MODELS = {
         "model={vocab_size: 8192, context: 256, layers: 4, width: 512, heads: 8, mlp_width: 1408}",
         "train.rows=8",
     ],
+    "smollm2_135m": [
+        "model={vocab_size: 49152, context: 256, layers: 30, width: 576, mlp_width: 1536}",
+        *("model.heads=9", "model.kv_heads=3", "train.rows=2"),
+    ],
 }
 Step = Callable[[], float]
 
 
 def settings(overrides: list[str]) -> Config:
-    plain = ["model.init_std=0.02", "model.rope_theta=10000"]
+    plain = ["model.init_std=0.02", "model.rope_theta=10000", "train.optimizer.schedule=cosine"]
     return load_config("demo", [*plain, *overrides, *(f"train.optimizer.{item}" for item in ADAMW)])
 
 

@@ -9,6 +9,7 @@ from jax.ad_checkpoint import checkpoint_name
 
 from parallel_lm.errors import UserError
 from parallel_lm.model.llama import Attend
+from parallel_lm.model.products import matmul
 from parallel_lm.model.sharding import Layout
 
 Kernel = Callable[[jax.Array, jax.Array, jax.Array, jax.Array], jax.Array]
@@ -17,16 +18,16 @@ _SPLASH_BLOCK = 1024
 
 
 def plain(
-    q_BLHK: jax.Array, k_BLGK: jax.Array, v_BLGK: jax.Array, segments_BL: jax.Array
+    q_BLHK: jax.Array, k_BLGK: jax.Array, v_BLGK: jax.Array, segments_BL: jax.Array, layout: Layout
 ) -> jax.Array:
     _, length, heads, _ = q_BLHK.shape
     k_BLHK, v_BLHK = (jnp.repeat(x, heads // x.shape[2], axis=2) for x in (k_BLGK, v_BLGK))
-    scores = jnp.einsum("blhk,bmhk->bhlm", q_BLHK, k_BLHK, preferred_element_type=jnp.float32)
+    scores = matmul(q_BLHK.swapaxes(1, 2), k_BLHK.transpose(0, 2, 3, 1), layout, jnp.float32)
     visible_BLL = (segments_BL[:, :, None] == segments_BL[:, None, :]) & jnp.tri(length, dtype=bool)
     scores += jnp.where(visible_BLL[:, None], 0, -jnp.inf)
     # Softmax, with its division moved behind the values, where there is less to divide.
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
-    output_BHLK = jnp.einsum("bhlm,bmhk->bhlk", weights.astype(v_BLHK.dtype), v_BLHK)
+    output_BHLK = matmul(weights.astype(v_BLHK.dtype), v_BLHK.swapaxes(1, 2), layout)
     output_BHLK /= weights.sum(axis=-1, keepdims=True)
     return checkpoint_name(output_BHLK.swapaxes(1, 2).astype(q_BLHK.dtype), "attention")
 
@@ -88,7 +89,7 @@ def within_samples(segments_BL: jax.Array, layout: Layout) -> Attend:
     length = segments_BL.shape[1]
     name = kernel_name(layout, length)
     if name == "plain":
-        return lambda q, k, v, _: (plain(q, k, v, segments_BL), None)
+        return lambda q, k, v, _: (plain(q, k, v, segments_BL, layout), None)
     if length % _TILE:
         raise UserError(f"devices.attention={name} needs a model.context that {_TILE} divides")
     kernel = {"splash": _splash, "pallas_gpu": _pallas_gpu}[name](layout.platform == "cpu")

@@ -14,6 +14,7 @@ from flax import nnx
 from jax.ad_checkpoint import checkpoint_name
 
 from parallel_lm.config.model import ModelConfig
+from parallel_lm.model.products import matmul
 from parallel_lm.model.sharding import Layout
 
 # (q_BLHK, k_BLGK, v_BLGK, this layer's memory) -> (output_BLHK, what the layer should return).
@@ -22,7 +23,7 @@ Attend = Callable[[jax.Array, jax.Array, jax.Array, Any], tuple[jax.Array, Any]]
 Rotation = tuple[jax.Array, jax.Array]
 
 _KEPT_FOR_BACKWARD = {"matmuls": ("attention", "matmul"), "attention": ("attention",), "full": ()}
-_LAYERS_WORTH_UNROLLING = range(3, 7)
+_LAYERS_WORTH_UNROLLING = range(2, 7)
 
 
 def _matrix(rngs: nnx.Rngs, std: float, shape: tuple[int, int], *axes: str | None) -> nnx.Param:
@@ -37,9 +38,9 @@ def _bias(width: int) -> nnx.Param:
     return nnx.Param(jnp.zeros(width), axes=("heads",))
 
 
-def linear(x_BLD: jax.Array, weight_DF: jax.Array) -> jax.Array:
+def linear(x_BLD: jax.Array, weight_DF: jax.Array, layout: Layout) -> jax.Array:
     # Unless the input is flat, the CPU compiler makes slow transposed copies for the gradient.
-    y_TF = x_BLD.reshape(-1, x_BLD.shape[-1]) @ weight_DF.astype(x_BLD.dtype)
+    y_TF = matmul(x_BLD.reshape(-1, x_BLD.shape[-1]), weight_DF.astype(x_BLD.dtype), layout)
     return y_TF.reshape(*x_BLD.shape[:-1], -1)
 
 
@@ -97,7 +98,7 @@ class Block(nnx.Module):
         self, x_BLD: jax.Array, angles: Rotation, attend: Attend, layout: Layout, memory: Any
     ) -> tuple[jax.Array, Any]:
         def project(x: jax.Array, weight: nnx.Param, axis: str | None) -> jax.Array:
-            y = layout.constrain(linear(x, weight[...]), "batch", None, axis)
+            y = layout.constrain(linear(x, weight[...], layout), "batch", None, axis)
             return checkpoint_name(y, "matmul")
 
         size, epsilon = self.config.head_size, self.config.norm_epsilon

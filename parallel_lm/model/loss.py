@@ -9,14 +9,28 @@ import math
 import jax
 import jax.numpy as jnp
 
+from parallel_lm.model.products import matmul
 from parallel_lm.model.sharding import Layout
 
 _LARGEST_SLICE = 8192
 _FEWEST_SLICES = 4
+_MOST_KEPT_LOGITS = 2**25
 
 
 def slice_size(vocab_size: int) -> int:
     return min(_LARGEST_SLICE, math.ceil(vocab_size / _FEWEST_SLICES))
+
+
+def training_losses(
+    hidden_BLD: jax.Array, table_VD: jax.Array, targets_BL: jax.Array, layout: Layout
+) -> jax.Array:
+    """As `token_losses`, whose gradient computes the logits again. Few logits are kept instead."""
+    is_small = targets_BL.size * len(table_VD) <= _MOST_KEPT_LOGITS
+    if not (is_small and layout.mesh.size == 1 and layout.dtype == jnp.float32):
+        return token_losses(hidden_BLD, table_VD, targets_BL, layout)
+    logits_TV = matmul(hidden_BLD.reshape(targets_BL.size, -1), table_VD.T, layout)
+    totals_BL = jax.nn.logsumexp(logits_TV, axis=-1).reshape(targets_BL.shape)
+    return totals_BL - (hidden_BLD * table_VD[targets_BL]).sum(axis=-1)
 
 
 def token_losses(

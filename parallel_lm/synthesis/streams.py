@@ -3,12 +3,14 @@
 import collections
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from parallel_lm.config.components import SyntheticTextConfig
 from parallel_lm.corpus.meaning import Encoder
 from parallel_lm.languages import ENGLISH
+from parallel_lm.mixtures.loader import read_threads
 from parallel_lm.mixtures.order import shuffled
 from parallel_lm.runtime.files import derive_seed
 from parallel_lm.synthesis import documents
@@ -56,7 +58,7 @@ class Stream:
         """The shards together use each sample of the corpus once, in a seeded order."""
         numbers = range(self.documents)[shard * self._per_shard :][: self._per_shard]
         samples = [self._samples(number) for number in numbers]
-        texts = list(map(self._sentences, samples))
+        texts = self._sentences(samples)
         chosen = [self._to_translate(*both) for both in zip(texts, numbers, strict=True)]
         sources = [text[at].text for text, own in zip(texts, chosen, strict=True) for at in own]
         outputs = translator(sources, *self.direction)
@@ -90,8 +92,7 @@ class Stream:
         numbers = range(min(self.documents, 10 * count))
         per_document = math.ceil(count / len(numbers))
         rng = random.Random(self._seed)
-        for number in numbers:
-            sentences = self._sentences(self._samples(number))
+        for sentences in self._sentences(map(self._samples, numbers)):
             places = documents.with_words(sentences)
             rng.shuffle(places)
             drawn |= dict.fromkeys(sentences[place].text for place in places[:per_document])
@@ -102,7 +103,7 @@ class Stream:
     def has_single_sentences(self) -> bool:
         """Whether most documents are one sentence, in which the language cannot switch."""
         samples = map(self._samples, range(min(self.documents, _DOCUMENTS_TO_JUDGE)))
-        texts = list(map(self._sentences, samples))
+        texts = self._sentences(samples)
         return 2 * sum(len(documents.with_words(text)) < 2 for text in texts) > len(texts)
 
     def _samples(self, document: int) -> list[int]:
@@ -110,10 +111,13 @@ class Stream:
         positions = range(total)[document * self._group :][: self._group]
         return [shuffled(position, total, self._seed) for position in positions]
 
-    def _sentences(self, samples: list[int]) -> list[Sentence]:
+    def _sentences(self, groups: Iterable[list[int]]) -> list[list[Sentence]]:
+        """Each group of samples as one document. On gs:// every sample takes a request or two, so
+        they are read side by side."""
         decode, stored = self._store.tokenizer.decode, self._originals.document
-        texts = [decode(stored(sample).tolist()) for sample in samples]
-        return documents.sentences_of(texts, self.direction[0])
+        with ThreadPoolExecutor(read_threads(self._store)) as pool:
+            read = list(pool.map(lambda group: [decode(stored(n).tolist()) for n in group], groups))
+        return [documents.sentences_of(texts, self.direction[0]) for texts in read]
 
     def _tokens(self, text: str) -> int:
         return len(self._store.tokenizer.encode(text))

@@ -30,6 +30,8 @@ from parallel_lm.training.step import State, abstract_batch, make_step
 # (first step, this host's rows of a batch) -> this host's part of each batch from there on
 Batches = Callable[[int, Sequence[int]], Iterator[Mapping[str, np.ndarray]]]
 
+_SOURCES_UNIT = 64
+_last_step: dict[tuple, jax.stages.Wrapped] = {}
 _TO_SAVE_MEMORY = (
     "set devices.remat=full or raise devices.microbatches. Until the run has a checkpoint, you may "
     "also lower its rows or its model's size"
@@ -57,7 +59,7 @@ def fit(
     """Trains until `config.steps`, going on from the newest whole checkpoint in `out`."""
     cluster.join()
     run, layout = RunFolder(out), make_layout(config.devices)
-    train_step = make_step(config, layout, len(sources))
+    train_step = _shared_step(config, layout, len(sources))
     milestones = milestone_steps(config, data)
     with faults.explained(_TO_SAVE_MEMORY), contextlib.ExitStack() as stack:
         cluster.on_leader(lambda: stack.enter_context(locked(run.path)))
@@ -114,6 +116,16 @@ def fit(
     if vote > SAVE:
         say(f"Stopped by a signal, with step {step} saved.")
         raise SystemExit(128 + vote)
+
+
+def _shared_step(config: RunConfig, layout: Layout, sources: int) -> jax.stages.Wrapped:
+    """A study's runs mostly differ in their seed and mixture alone, and then share one program."""
+    sources += -sources % _SOURCES_UNIT
+    settings = config.model_dump_json(exclude={"name", "seed", "mixture", "translation"})
+    if (key := (settings, config.steps, layout, sources)) not in _last_step:
+        _last_step.clear()
+        _last_step[key] = make_step(config, layout, sources)
+    return _last_step[key]
 
 
 def _on_devices(batches: Batches, step: int, config: RunConfig, layout: Layout) -> Iterator[State]:

@@ -43,7 +43,8 @@ class Window:
             for name in ("loss", "tokens", "gradient_norm")
         )
         sums: dict[str, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
-        for source, *totals in zip(self._sources, losses.sum(0), tokens.sum(0), strict=True):
+        # The step may have room for more sources than the run has.
+        for source, *totals in zip(self._sources, losses.sum(0), tokens.sum(0), strict=False):
             for key in _loss_keys(source):
                 sums[key] += totals
         seconds = time.monotonic() - self._began

@@ -11,7 +11,7 @@ from parallel_lm.config.components import RunConfig
 from parallel_lm.errors import UserError
 from parallel_lm.mixtures.rows import TOKEN_FIELDS
 from parallel_lm.model.attention import within_samples
-from parallel_lm.model.loss import token_losses
+from parallel_lm.model.loss import training_losses
 from parallel_lm.model.sharding import Layout
 from parallel_lm.model.weights import Weights, abstract_weights, with_weights
 from parallel_lm.training.optimizer import make_optimizer
@@ -29,7 +29,7 @@ def _summed_loss(
     model = with_weights(config.model, weights)
     attend = within_samples(batch["segment_ids"], layout)
     hidden_BLD, _ = model(batch["inputs"], batch["positions"], attend, layout)
-    losses_BL = token_losses(hidden_BLD, model.output_table, batch["targets"], layout)
+    losses_BL = training_losses(hidden_BLD, model.output_table, batch["targets"], layout)
     losses_B = (losses_BL * batch["weights"]).sum(axis=1)
     return losses_B.sum(), losses_B
 

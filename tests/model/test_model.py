@@ -8,7 +8,7 @@ from parallel_lm.config import load_config
 from parallel_lm.config.model import DeviceConfig, ModelConfig
 from parallel_lm.model.attention import within_samples
 from parallel_lm.model.llama import rotate, rotation
-from parallel_lm.model.loss import token_losses
+from parallel_lm.model.loss import token_losses, training_losses
 from parallel_lm.model.sharding import make_layout
 from parallel_lm.model.weights import initial_weights, with_weights
 from tests.weights import random_weights
@@ -89,10 +89,16 @@ def test_rotary_angles_stay_exact_in_bfloat16_at_late_positions():
 
 
 @pytest.mark.parametrize(
-    ("vocab_size", "dtype", "tolerance"),
-    [(64, "float32", 1e-5), (40_003, "float32", 1e-4), (1001, "bfloat16", 0.03)],
+    ("losses", "vocab_size", "dtype", "tolerance"),
+    [
+        (token_losses, 64, "float32", 1e-5),
+        (token_losses, 40_003, "float32", 1e-4),
+        (training_losses, 1001, "bfloat16", 0.03),
+        (training_losses, 1001, "float32", 1e-5),
+        (training_losses, 7, "float32", 1e-5),
+    ],
 )
-def test_sliced_loss_equals_cross_entropy_on_whole_logits(vocab_size, dtype, tolerance):
+def test_the_loss_equals_cross_entropy_on_whole_logits(losses, vocab_size, dtype, tolerance):
     rng, layout = np.random.default_rng(0), layout_of(dtype=dtype)
     hidden = jnp.asarray(rng.normal(size=(2, 9, 16)), dtype)
     table = jnp.asarray(rng.normal(size=(vocab_size, 16)), dtype).astype(jnp.float32)
@@ -101,11 +107,11 @@ def test_sliced_loss_equals_cross_entropy_on_whole_logits(vocab_size, dtype, tol
     def whole(hidden, table):
         return optax.softmax_cross_entropy_with_integer_labels(hidden @ table.T, targets).sum()
 
-    def sliced(hidden, table):
-        return token_losses(hidden, table, targets, layout).sum()
+    def ours(hidden, table):
+        return losses(hidden, table, targets, layout).sum()
 
     (loss, grads), (expected_loss, expected_grads) = (
-        jax.jit(jax.value_and_grad(f, (0, 1)))(hidden, table) for f in (sliced, whole)
+        jax.jit(jax.value_and_grad(f, (0, 1)))(hidden, table) for f in (ours, whole)
     )
     assert loss.dtype == jnp.float32
     np.testing.assert_allclose(loss, expected_loss, rtol=1e-5)

@@ -7,6 +7,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
   refuse "set POD_NAME to a name of lower-case letters, digits and hyphens, such as setting2"
 [[ -n ${POD_ZONE-} ]] || refuse "set POD_ZONE to the pod's zone, such as us-west4-a"
 [[ ${POD_SLICES:=1} =~ ^[1-9][0-9]*$ ]] || refuse "POD_SLICES must be 1 or more, not $POD_SLICES"
+[[ ${POD_EXTRA-} =~ ^(meaning)?$ ]] || refuse "POD_EXTRA must be empty or meaning, not $POD_EXTRA"
 for setting in "${POD_POLL_SECONDS:=60}" "${POD_STOP_SECONDS:=300}" "${POD_CALL_SECONDS:=180}" \
   "${POD_PATIENCE_SECONDS:=3600}"; do
   [[ $setting =~ ^[0-9]+(\.[0-9]+)?$ ]] || refuse "POD_…_SECONDS must be a number, not $setting"
@@ -56,7 +57,8 @@ request_state() {
 slices_state() {
   tpus "$POD_CALL_SECONDS" tpu-vm list '--format=value(name.basename(),state,health)' \
     "--zone=$POD_ZONE" --quiet |
-    awk -v name="^$POD_NAME-[0-9]+$" -v slices="$POD_SLICES" '$1 ~ name {
+    awk -v name="^$POD_NAME-[0-9]+$" -v slices="$POD_SLICES" \
+      '$1 ~ name && substr($1, match($1, /[0-9]+$/)) + 0 < slices {
         lost += $2 ~ /^(PREEMPTED|TERMINATED|UNKNOWN)$/
         ready += $2 == "READY" && $3 != "UNHEALTHY_MAINTENANCE"
         silent += $3 == "TIMEOUT"
@@ -116,9 +118,10 @@ check_ssh_agent() {
 }
 
 # Returns once the pod is ACTIVE. A request that is suspended, has failed or has lost a slice is never
-# refilled, so it is replaced. So is one whose repair outlasts POD_PATIENCE_SECONDS.
+# refilled, so it is replaced. So is one whose repair outlasts POD_PATIENCE_SECONDS. With the argument
+# `true` the pod has been requested before, so that if it is missing, the user has deleted it.
 create_pod() {
-  local state shown='' requested=false failures=0 last_sound=$SECONDS
+  local state shown='' requested=${1-false} failures=0 last_sound=$SECONDS
   while state=$(known pod_state) && [[ $state != ACTIVE ]]; do
     if [[ $state != REPAIRING && $state != UNRESPONSIVE ]]; then
       last_sound=$SECONDS
@@ -129,9 +132,13 @@ create_pod() {
     shown=$state
     case $state in
       MISSING)
-        ! $requested && requests create "$POD_NAME" "${create_flags[@]}" || return 1
+        ! $requested || return 1
+        if requests create "$POD_NAME" "${create_flags[@]}"; then
+          requested=true
+        else
+          ((++failures < 5)) || return 1
+        fi
         ! $dry_run || return 0
-        requested=true
         ;;
       DELETED_BY_USER) ! $requested && delete_pod || return 1 ;;
       SUSPENDED | LOST | FAILED)
@@ -211,7 +218,7 @@ worker_states() {
 
 install_package() {
   each_slice copy_to &&
-    each_slice ssh_to all "bash parallel-lm-worker.sh install" "$slow_call_seconds"
+    each_slice ssh_to all "bash parallel-lm-worker.sh install${POD_EXTRA:+ $POD_EXTRA}" "$slow_call_seconds"
 }
 
 check_command() {

@@ -97,10 +97,13 @@ if $dry_run; then
 fi
 trap 'say "the supervisor stops, the pod does not; run this again, or launch/delete.sh"; exit 1' INT TERM
 
-failures=0 waited=0 polls_to_wait=1
+failures=0 waited=0 polls_to_wait=1 is_retry=false
 while true; do
-  create_pod || finish 1 "$POD_NAME could not be created, or was deleted by hand"
-  began=$SECONDS outcome=failed
+  create_pod $is_retry || finish 1 "$POD_NAME could not be created, or was deleted by hand"
+  if $is_retry && grep -q '^stopped ' <<<"$(worker_states)"; then
+    POD_KEEP=1 finish 1 "stopped by hand"
+  fi
+  began=$SECONDS outcome=failed is_retry=true
   if start_command "$@"; then outcome=$(watch_workers); fi
   [[ $outcome != finished ]] || { save_logs; finish 0 "finished"; }
   [[ $outcome != stopped ]] || POD_KEEP=1 finish 1 "stopped by hand"

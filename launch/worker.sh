@@ -10,10 +10,11 @@ touch log
 
 is_running() { ! flock --shared --nonblock lock true; }
 
+# step_install [EXTRA]
 step_install() {
   exec 8>install.lock
   flock 8
-  ! cmp -s ../parallel-lm.tar.gz installed.tar.gz || return 0
+  ! cmp -s ../parallel-lm.tar.gz installed.tar.gz || [[ ${1-} != "$(cat extra)" ]] || return 0
   if is_running; then
     echo "error: $HOSTNAME is running other code; run launch/stop.sh first" >&2
     return 2
@@ -26,7 +27,9 @@ step_install() {
     python3 -m pip install --quiet --upgrade --target tools --constraint source/constraints.txt uv
   tools/bin/uv venv --quiet --allow-existing --python 3.11 venv
   tools/bin/uv pip install --quiet --python venv --reinstall-package parallel-lm \
-    --constraint source/constraints.txt --build-constraint source/constraints.txt './source[tpu]'
+    --constraint source/constraints.txt --build-constraint source/constraints.txt \
+    "./source[tpu,server${1:+,$1}]"
+  echo "${1-}" >extra
   cp ../parallel-lm.tar.gz installed.tar.gz
 }
 
@@ -59,8 +62,9 @@ step_run() {
 
 # step_stop SECONDS WHO: a trainer saves on SIGTERM, unless it is waiting for a host that has died.
 step_stop() {
+  # A command that has failed counts as stopped too, since its supervisor may be about to retry.
+  [[ $2 != user || ! -e job || $(cat ended 2>/dev/null) == exit=0 ]] || touch stopped
   is_running || return 0
-  [[ $2 != user ]] || touch stopped
   kill -TERM "$(cat pid)" || true
   flock --shared --wait "$1" lock true || kill -KILL -- "-$(cat group)"
   flock --shared --wait 60 lock true

@@ -6,6 +6,7 @@ This machine may lack the workers' credentials and mounts. Whatever it cannot re
 warning, and only a certain mistake is refused.
 """
 
+import os
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -31,6 +32,7 @@ def check(tpu: str, slices: int, words: Sequence[str], offline: bool) -> None:
         from parallel_lm.study import preflight
 
         preflight.check_slice(config, name, tpu, slices)
+        preflight.check_extra(config, name, os.environ.get("POD_EXTRA", ""))
         if not offline:
             preflight.check_inputs(config, name, given.get("out"))
     except Exception as error:

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import itertools
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -122,7 +122,11 @@ class Clean:
                 kept &= ~mask
             if not kept.any():
                 continue
-            if sides[1:] and self.rules.encoder and not self._has_meaning_check(stream):
+            if (
+                sides[1:]
+                and self.rules.encoder
+                and not self._has_meaning_check(ENGLISH, stream.language)
+            ):
                 for _ in range(kept.sum()):
                     statistics.add(self.source, stream.label, UNJUDGED)
             number = streams.index(stream)
@@ -208,18 +212,22 @@ class Clean:
             elif name == "benchmark":
                 index = load_index(self.rules.benchmark_index)
                 yield name, np.any([index.overlaps(side.letters) for side in sides], axis=0)
-            elif name == "meaning" and sides[1:] and self._has_meaning_check(stream):
+            elif (
+                name == "meaning"
+                and sides[1:]
+                and self._has_meaning_check(ENGLISH, stream.language)
+            ):
                 yield name, self._other_meaning(sides, kept)
             elif name == "language" and table["language"].unique().to_pylist() == [UNKNOWN]:
                 continue  # The identifier has just chosen this language.
             elif name in FILTERS and (sides[1:] or name not in FOR_PAIRS):
                 yield name, FILTERS[name](batch)
 
-    def _has_meaning_check(self, stream: Stream) -> bool:
+    def _has_meaning_check(self, *languages: str) -> bool:
         encoder = self.rules.encoder
-        return bool(encoder and encoder.knows(ENGLISH) and encoder.knows(stream.language))
+        return bool(encoder and all(map(encoder.knows, languages)))
 
-    def _other_meaning(self, sides: list[Texts], kept: np.ndarray) -> np.ndarray:
+    def _other_meaning(self, sides: Sequence[Texts], kept: np.ndarray) -> np.ndarray:
         encoder, found = self.rules.encoder, np.zeros(len(kept), bool)
         assert encoder
         pairs = list(itertools.compress(zip(sides[0].texts, sides[1].texts, strict=True), kept))

@@ -20,7 +20,7 @@ import yaml
 from parallel_lm import languages
 from parallel_lm.config.corpus import MeaningConfig
 from parallel_lm.errors import UserError
-from parallel_lm.readers.hub import download
+from parallel_lm.readers.hub import download, outage
 from parallel_lm.runtime.files import fingerprint
 from parallel_lm.runtime.progress import say
 
@@ -189,5 +189,7 @@ def _load(model: str, revision: str | None, threads: int | None) -> "SentenceTra
     try:
         return SentenceTransformer(model, revision=revision, device=device)
     except Exception as error:  # Each damaged or missing file has an error of its own kind.
+        if failing := outage(model, error):
+            raise failing from None
         cause = str(error).strip().split("\n")[0]
         raise UserError(f"meaning.model: {model} could not be loaded ({cause:.200})") from None

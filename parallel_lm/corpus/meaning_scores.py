@@ -9,6 +9,7 @@ import xxhash
 
 from parallel_lm.corpus.meaning import Encoder
 from parallel_lm.corpus.shuffle import read_table, write_table
+from parallel_lm.runtime.faults import as_transient
 from parallel_lm.runtime.files import Path, is_remote
 from parallel_lm.runtime.lock import holding
 
@@ -36,7 +37,10 @@ def kept_similarities(
 
 def _read(file: Path) -> dict[int, float]:
     """A damaged file counts as empty, since its scores can be computed again."""
-    with contextlib.suppress(pa.ArrowException, OSError):
+    try:
         if file.exists():
             return dict(zip(*read_table(str(file)).to_pydict().values(), strict=True))
+    except (pa.ArrowException, OSError) as error:
+        if as_transient(error):
+            raise
     return {}

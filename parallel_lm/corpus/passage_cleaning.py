@@ -25,7 +25,7 @@ from parallel_lm.corpus.overlap import load_index
 from parallel_lm.corpus.passages import RECORD_OVERHEAD, Passage, column_of, pair_order
 from parallel_lm.corpus.ratios import LengthRatios, UsualRatio
 from parallel_lm.corpus.shuffle import read_table
-from parallel_lm.corpus.statistics import MENDED, CleaningStatistics
+from parallel_lm.corpus.statistics import MENDED, UNJUDGED, CleaningStatistics
 from parallel_lm.languages import ENGLISH
 from parallel_lm.readers.markup import MAY_HAVE_MARKUP, without_markup
 
@@ -109,6 +109,9 @@ class CleanPassages(Clean):
                     statistics.add(self.source, label, outcome, *texts, place=place)
                 if outcome != MENDED:
                     kept &= ~mask
+            if self.rules.encoder and not self._has_meaning_check(*pair):
+                for _ in range(kept.sum()):
+                    statistics.add(self.source, label, UNJUDGED)
             found[pair] = kept
         return found
 
@@ -125,6 +128,8 @@ class CleanPassages(Clean):
                 return
             if name == "score" and self.min_score is not None:
                 yield name, table["score"].to_numpy() < self.min_score
+            elif name == "meaning" and self._has_meaning_check(*pair):
+                yield name, self._other_meaning(batch.sides, batch.kept)
             elif name in ("length", *FOR_PAIRS):
                 yield name, FILTERS[name](batch)
             elif name in ("benchmark", *FILTERS):

@@ -34,7 +34,10 @@ _CHUNK = pa.schema(
 
 def run_selection(languages: Sequence[str]) -> Selection:
     """Gives records the codes of a run's languages."""
-    fix = "list the variants that you want in the config's `languages`, as in {}"
+    fix = (
+        "list the variants that you want in the config's `languages`, as in {}; for English, or "
+        "a language's usual variant such as de-DE, name it in the source's `languages` instead"
+    )
     return Selection((ENGLISH, *languages), fix)
 
 

@@ -25,6 +25,9 @@ def group_weights(
     found = sorted({name for task in group for name in store.sources(task.kind, task.language)})
     if not (given := {name: sources[name] for name in found if name in sources}):
         return _by_language(group, mixture, store)
+    for task, weight in _by_language(group, mixture, store).items():
+        if weight:  # A language without any data must not drop out unnoticed.
+            store.require(task.real_kind, task.language)
     sizes = {
         name: {task: n for task in group if (n := store.tokens(task.kind, task.language, name))}
         for name in found

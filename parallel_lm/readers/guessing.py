@@ -29,14 +29,14 @@ from parallel_lm.readers.variants import stated_selection
 from parallel_lm.runtime.progress import say
 
 SPANS = "english_spans"
-_TEXT = r"([ _]?(text|sentence|segment))?"
+_TEXT = r"([ _-]?(text|sentence|segment))?"
 _USUAL_NAMES = {
     "text": r"text|content|raw_content",
     "source": rf"(source|src|original){_TEXT}",
     "target": rf"(target|tgt|trg|translat(ed|ion)|ref(erence)?){_TEXT}",
-    "source_language": r"(source|src)[ _]?lang(uage)?",
-    "target_language": r"(target|tgt|trg)[ _]?lang(uage)?",
-    "language_pair": r"lp|lang(uage)?[ _]?pair",
+    "source_language": r"(source|src)[ _-]?lang(uage)?",
+    "target_language": r"(target|tgt|trg)[ _-]?lang(uage)?",
+    "language_pair": r"lp|lang(uage)?[ _-]?pair",
     "score": r"score|margin|similarity",
     SPANS: SPANS,
 }
@@ -181,18 +181,22 @@ def guess_roles(sample: Sample, input_: Input) -> dict[str, str]:
     def having(*roles: str) -> dict[str, str]:
         return {role: usual[role] for role in roles if role in usual}
 
-    document = having("text", SPANS) if "text" in usual and len(input_.wanted) < 2 else {}
+    prose = [name for name in values if _mostly(_is_prose, values[name])]
+    is_pair = (len(input_.languages) == 2 and len(prose) > 1) or (
+        usual.get("target") in prose and usual["target"].strip().lower().startswith("translat")
+    )
+    is_document = "text" in usual and len(input_.wanted) < 2 and not (is_pair and not input_.wanted)
+    document = having("text", SPANS) if is_document else {}
     if document and not is_delimited and usual["text"].strip().lower() == "text":
         return document
     sides = _language_fields(values, input_)
-    others = (n for n in values if n not in sides.values() and not _mostly(_is_row_id, values[n]))
-    unread = [name for name in others if _mostly(_is_prose, values[name])]
+    unread = [n for n in prose if n not in sides.values() and not _mostly(_is_row_id, values[n])]
     if len(sides) > 1:
         if unread and not input_.wanted:
             say(f"warning: {input_.paths[0]}: no language is known for {listed(unread)}, so that "
                 "text is not read; `columns` can name it")  # fmt: skip
         return sides | having("score")
-    if "source" in usual and "target" in usual:
+    if "source" in usual and "target" in usual and not _has_rival_source(usual, sides, unread):
         return having(
             "source", "target", "source_language", "target_language", "language_pair", "score"
         )
@@ -215,6 +219,14 @@ def guess_roles(sample: Sample, input_: Input) -> dict[str, str]:
     )
 
 
+def _has_rival_source(usual: dict[str, str], sides: dict[str, str], prose: list[str]) -> bool:
+    """Beside another text, `source` often says where a row came from, such as `news`."""
+    named = (name for name in sides.values() if name.strip().lower() not in _DOUBTFUL)
+    if usual.get("text") in prose or any(named):
+        return True
+    return usual["source"] not in prose and any(name not in usual.values() for name in prose)
+
+
 def _language_fields(values: dict[str, list[Any]], input_: Input) -> dict[str, str]:
     """The fields that are named for a language and hold text, by language."""
     path, fields = input_.paths[0], dict[str, str]()
@@ -230,7 +242,11 @@ def _language_fields(values: dict[str, list[Any]], input_: Input) -> dict[str, s
             continue
         if is_doubtful and not is_wanted and not _mostly(_is_prose, cells):
             has_digits = _mostly(lambda cell: any(map(str.isdigit, str(cell))), cells)
-            if has_digits or input_.wanted or (has_prose and name.strip().lower() in _DOUBTFUL):
+            if has_digits or input_.wanted:
+                continue
+            if has_prose and name.strip().lower() in _DOUBTFUL:
+                say(f"warning: {path}: {name!r} is not read; if it is {languages.name(code)}, name "
+                    "the languages with --langs, or the source's `languages`")  # fmt: skip
                 continue
             if name.strip().lower() in _DOUBTFUL and cells:
                 raise UserError(
@@ -328,7 +344,7 @@ def advice(sample: Sample, input_: Input) -> str:
 def likely_languages(first: Sequence[Any], second: Sequence[Any]) -> tuple[str, ...]:
     """English for the side that looks more like it, and the likeliest language for the other.
 
-    This is only for the example in a refusal, which the user is to check.
+    This never decides alone. It gives the example in a refusal, or chooses between two statements.
     """
     import py3langid
 

@@ -27,6 +27,7 @@ from parallel_lm.runtime.files import (
 from parallel_lm.runtime.progress import say
 
 _FORMAT, _VERSION = "Hub copy", 1
+_NOT_FETCHED = "could not be fetched from the Hugging Face Hub"
 _TOO_MANY_REQUESTS = 429
 _TRIES = 7  # With the default wait, these outlast the Hub's window of five minutes.
 _DEFAULT_WAIT_SECONDS = 60
@@ -102,11 +103,9 @@ def _from_hub(name: str, repository: str, patterns: list[str], options: dict[str
                 repository, allow_patterns=patterns, **options
             )
         except (OSError, errors.HTTPError, errors.HFValidationError) as error:
-            responses = (getattr(cause, "response", None) for cause in faults.causes(error))
-            response = next((one for one in responses if one is not None), None)
-            status, tries = getattr(response, "status_code", 0), tries + 1
-            if status != _TOO_MANY_REQUESTS or tries == _TRIES:
-                raise _failure(repository, error, status) from None
+            response, tries = _response(error), tries + 1
+            if getattr(response, "status_code", 0) != _TOO_MANY_REQUESTS or tries == _TRIES:
+                raise outage(repository, error) or _mistake(repository, error) from None
             seconds = _seconds_to_wait(response)
         else:
             _commits[name] = (folder := Path(str(found))).name
@@ -125,16 +124,28 @@ def _seconds_to_wait(response: Any) -> int:
     )
 
 
-def _failure(repository: str, error: Exception, status: int) -> Exception:
+def _response(error: Exception) -> Any:
+    responses = (getattr(cause, "response", None) for cause in faults.causes(error))
+    return next((one for one in responses if one is not None), None)
+
+
+def outage(repository: str, error: Exception) -> TransientError | None:
+    """The error to stop with if the Hub is failing, and nothing is wrong with the request."""
     from huggingface_hub import errors
 
-    start = f"{repository}: could not be fetched from the Hugging Face Hub"
+    status = getattr(_response(error), "status_code", 0)
     unanswered = not status and any(isinstance(c, errors.HTTPError) for c in faults.causes(error))
-    if unanswered or status >= 500 or status in (408, _TOO_MANY_REQUESTS):
-        why = f"it answered {status}" if status else "no answer"
-        return TransientError(f"{start} ({why}); try again later, or name a local copy")
+    if not (unanswered or status >= 500 or status in (408, _TOO_MANY_REQUESTS)):
+        return None
+    why = f"it answered {status}" if status else "no answer"
+    return TransientError(
+        f"{repository}: {_NOT_FETCHED} ({why}); try again later, or name a local copy"
+    )
+
+
+def _mistake(repository: str, error: Exception) -> UserError:
     cause = str(error).strip().split("\n")[0]
     return UserError(
-        f"{start} ({cause:.100}); "
+        f"{repository}: {_NOT_FETCHED} ({cause:.100}); "
         "check the name, run `hf auth login` if it is gated, or name a local copy"
     )

@@ -51,6 +51,7 @@ _NOTES = ("readme", "license", "licence", "citation", "_about", ".")
 _SOURCE_WORD = re.compile(r"(?<![a-z])(src|source)(?![a-z])(?!.*/)")
 _TARGET_WORDS = ("trg", "tgt", "target", "ref", "reference")
 _TARGET_WORD = re.compile(rf"(?<![a-z])({'|'.join(_TARGET_WORDS)})(?![a-z])")
+_SPLIT_WORD = re.compile(r"(?<![a-z])(train|dev|val|test)")
 
 
 def find_inputs(source: Source) -> list[Input]:
@@ -142,7 +143,7 @@ class _Finder:
             raise UserError(f"{paths[0]}: `columns` finds {counts}; give each role its own files")
         if unread := sorted(set(paths).difference(*sides)):
             say(f"warning: {unread[0]} has no role in `columns`, so it is not read")
-        groups = zip(*sides, strict=True)
+        groups = _alike_in_name(sides, list(places.values()))
         return [Input("aligned", g, self.given, tuple(places), self.wanted) for g in groups]
 
     def _sources_and_targets(self, paths: list[str], pair: tuple[str, ...]) -> Iterator[Input]:
@@ -157,12 +158,17 @@ class _Finder:
             if not self.given and any(named_language(path)[0] for path in (first, second)):
                 continue
             folders = first.split("/")[-2:-4:-1]
-            names = (named_pair(name, self.given) for name in (first, *folders))
-            named = next(filter(None, names), pair)
+            own, *others_named = (named_pair(name, self.given) for name in (first, *folders))
+            named = next(filter(None, (own, *others_named)), pair)
             ids = by_name.get(_SOURCE_WORD.sub("id", name))
             codes = self._in_order(named, first)
-            if self._is_listed(paths) and len(self.selection.labels(named, first)) < 2:
-                codes = self.given if paths[0] == first else self.given[::-1]
+            if self._is_listed(paths) and len(self.selection.labels(own, first)) < 2:
+                listed = self.given if paths[0] == first else self.given[::-1]
+                if listed != codes and len(self.selection.labels(named, first)) == 2:
+                    # The list and the folder's name disagree, so the text must side with one.
+                    seen = likely_languages(head_of(first), head_of(second))
+                    listed = next((c for c in (listed, codes) if tuple(map(base, c)) == seen), ())
+                codes = listed
             if ids and self.heads.has_tabs(ids):
                 roles = ("source", "target", "language_pair")
                 yield Input("aligned", (first, second, ids), codes, roles, self.wanted)
@@ -200,7 +206,8 @@ class _Finder:
             code, pattern = named_language(path, self.given, patterns)
             form = _FORMATS.get(suffix_of(path))
             if may_be_sides and code and not form and not self._is_table(path):
-                if (twin := siblings[pattern].setdefault(code, path)) != path:
+                is_wanted = self._has_stated_language({code: path})
+                if (twin := siblings[pattern].setdefault(code, path)) != path and is_wanted:
                     raise UserError(
                         f"{path}: has the same name and language as {twin}; name only one"
                     )
@@ -229,6 +236,8 @@ class _Finder:
         if not len(siblings) == len(sides) == sum(map(len, siblings.values())) == 2:
             return set()
         names = " ".join(map(plain_name, sides.values())).lower()
+        if len(set(_SPLIT_WORD.findall(names))) > 1:
+            return set()
         is_source_and_target = _SOURCE_WORD.search(names) and _TARGET_WORD.search(names)
         if not (is_source_and_target or set(map(base, self.given)) == set(map(base, sides))):
             return set()
@@ -331,6 +340,28 @@ def _is_named(path: str, place: str) -> bool:
     spellings = (path, _uncompressed(path))
     ending = "/" + place.removeprefix("./").lstrip("/")
     return any(p.endswith(ending) or fnmatch.fnmatchcase(p, f"*{ending}") for p in spellings)
+
+
+def _alike_in_name(sides: list[list[str]], places: list[str]) -> list[tuple[str, ...]]:
+    """Joins the files in whose names the patterns' wildcards stand for the same text."""
+    if len(sides[0]) == 1:
+        return [tuple(side[0] for side in sides)]
+
+    def rest(path: str, place: str) -> tuple[str, ...]:
+        pieces = map(re.escape, re.split(r"\*+|\?|\[.+?\]", place.removeprefix("./").lstrip("/")))
+        pattern = re.compile("(.*)/" + "(.*)".join(pieces))
+        found = pattern.fullmatch(_uncompressed(path)) or pattern.fullmatch(path)
+        return tuple(filter(None, found.groups())) if found else (path,)
+
+    by_rest = [{rest(p, place): p for p in side} for side, place in zip(sides, places, strict=True)]
+    for own, side, place in zip(by_rest, sides, places, strict=True):
+        if own.keys() != by_rest[0].keys() or len(own) < len(side):
+            lone = next((p for key, p in by_rest[0].items() if key not in own), side[0])
+            raise UserError(
+                f"{lone}: no one file of {place} has a like name; write patterns whose * stands "
+                "for the same text on each side, or give each set of files a source of its own"
+            )
+    return [tuple(own[key] for own in by_rest) for key in by_rest[0]]
 
 
 def _is_note(path: str) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 from parallel_lm.config.columns import is_positional, roles_and_places
 from parallel_lm.config.corpus import ROLES
 from parallel_lm.errors import UserError
+from parallel_lm.languages import base
 from parallel_lm.readers import guessing
 from parallel_lm.readers.cells import SAMPLED_ROWS
 from parallel_lm.readers.guessing import SPANS, as_number
@@ -31,6 +32,7 @@ class Layout:
         self._wanted = input_.wanted
         self._codes = tuple(role for role in roles if role not in (*ROLES, SPANS))
         text_roles, self._language_roles = self._codes, []
+        self._named_side: int | None = None
         if "text" in roles and not self._codes:
             text_roles, self._language_roles = ("text",), self._present("language")
             self._codes = input_.languages if len(input_.languages) == 1 else (UNKNOWN,)
@@ -38,7 +40,10 @@ class Layout:
             text_roles, self._codes = ("source", "target"), input_.languages
             self._language_roles = self._present("source_language", "target_language")
             self._language_roles = self._language_roles or self._present("language_pair")
-            if len(self._codes) != 2 and not self._language_roles:
+            if len(self._codes) == 2 and not self._language_roles:
+                named = ["source_language" in roles, "target_language" in roles]
+                self._named_side = named.index(True) if any(named) else None
+            elif not self._language_roles:
                 sides = ([row[self._at[role]] for row in sample] for role in text_roles)
                 example = ",".join(guessing.likely_languages(*sides))
                 raise UserError(
@@ -58,6 +63,12 @@ class Layout:
             written = [str(values[self._at[role]] or "") for role in self._language_roles]
             if not (codes := _row_languages(tuple(written), len(texts), self._wanted)):
                 return Skipped(line, f"{' and '.join(written)[:40]!r} names no language")
+        elif (side := self._named_side) is not None:
+            word = str(values[self._at[("source_language", "target_language")[side]]] or "")
+            if not (own := _row_languages((word,), 1, self._wanted)):
+                return Skipped(line, f"{word[:40]!r} names no language")
+            other = codes[side] if base(codes[1 - side]) == base(own[0]) else codes[1 - side]
+            codes = (other, *own) if side else (*own, other)
         if not all(map(_is_plain, texts)):
             texts = [None if isinstance(t, float) and math.isnan(t) else t for t in texts]
             if not all(text is None or isinstance(text, str) for text in texts):
@@ -113,7 +124,7 @@ def _are_spans(spans: Any, length: int) -> bool:
 
 def read_table(input_: Input) -> Iterator[Record | Skipped]:
     def used_fields(head: list[Row]) -> set[str]:
-        places = _places([_flat(row.fields) for row in head], input_).values()
+        places = _places([_flat(row.fields, input_) for row in head], input_).values()
         tops = (str(keys[0]) for keys in places)
         return {name if name in head[0].fields else "translation" for name in tops}
 
@@ -133,7 +144,7 @@ def records_of(rows: Iterable[Row | Skipped], input_: Input) -> Iterator[Record 
     """
     rows = iter(rows)
     head = list(itertools.islice(rows, SAMPLED_ROWS))
-    sample = [_flat(row.fields) for row in head if isinstance(row, Row)]
+    sample = [_flat(row.fields, input_) for row in head if isinstance(row, Row)]
     layouts: dict[tuple[str, ...], tuple[Layout, list[Keys]] | UserError] = {}
 
     def layout_of(fields: dict[str, Any]) -> tuple[Layout, list[Keys]] | UserError:
@@ -155,17 +166,23 @@ def records_of(rows: Iterable[Row | Skipped], input_: Input) -> Iterator[Record 
     for row in itertools.chain(head, rows):
         if isinstance(row, Skipped):
             yield row
-        elif isinstance(found := layout_of(fields := _flat(row.fields)), UserError):
+        elif isinstance(found := layout_of(fields := _flat(row.fields, input_)), UserError):
             yield Skipped(row.line, f"its fields ({listed(fields)}) are not those of other rows")
         else:
             values = [value_at(keys, fields) if keys[1:] else fields[keys[0]] for keys in found[1]]  # type: ignore[index]
             yield found[0].record(row.line, values)
 
 
-def _flat(fields: dict[str, Any]) -> dict[str, Any]:
-    """Hugging Face datasets keep the texts of a pair in an object named `translation`."""
+def _flat(fields: dict[str, Any], input_: Input) -> dict[str, Any]:
+    """Hugging Face datasets keep the texts of a pair in an object named `translation`. Where each
+    row has its own languages, that holds a list of languages and a list of texts."""
     if not isinstance(texts := fields.get("translation"), dict):
         return fields
+    codes, own = texts.get("language"), texts.get("translation")
+    if isinstance(codes, list) and isinstance(own, list) and len(codes) == len(own):
+        present = {base(possible_language(str(code)) or UNKNOWN) for code in codes}
+        absent = (code for code in input_.wanted if base(code) not in present)
+        texts = dict(zip(map(str, codes), own, strict=True)) | dict.fromkeys(absent)
     return fields | {f"translation.{name}": text for name, text in texts.items()}
 
 

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from parallel_lm.errors import UserError
 from parallel_lm.readers.layout import records_of
 from parallel_lm.readers.records import Input, Record, Skipped
@@ -49,4 +51,6 @@ def read_tfds(input_: Input) -> Iterator[Record | Skipped]:
 def _decoded(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _decoded(part) for name, part in value.items()}
+    if isinstance(value, np.ndarray):
+        return list(map(_decoded, value.tolist()))
     return value.decode(errors="surrogateescape") if isinstance(value, bytes) else value

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from parallel_lm.checkpoints.run_folder import RunFolder
 from parallel_lm.config import Config
-from parallel_lm.config.components import RunConfig, SuiteConfig
+from parallel_lm.config.components import RunConfig, SuiteConfig, SyntheticTextConfig
 from parallel_lm.errors import UserError, blaming
 from parallel_lm.model.sharding import abstract_layout
 from parallel_lm.runtime.files import Path, absolute
@@ -37,6 +37,21 @@ def check_slice(config: Config, command: str, tpu: str, slices: int) -> None:
                     f"{memory['peak_hbm_gib']:.0f} of a chip's {named.chip.memory_gib} GiB; "
                     "see `parallel-lm plan`"
                 )
+
+
+def check_extra(config: Config, command: str, extra: str) -> None:
+    """`extra` is what the workers install besides the package."""
+    for own in _configs(config, command).values():
+        cleans = command in ("prepare", "train", "study") and not own.corpus.stores
+        writes = command == "synthesize" or (command, own.mixture.protocol) == (
+            "study",
+            "synthetic",
+        )
+        uses = (cleans and own.corpus.cleaning.active_meaning) or (
+            writes and SyntheticTextConfig.of(own).synthesis.meaning.model
+        )
+        if uses and extra != "meaning":
+            raise UserError("meaning.model: the workers need its libraries; set POD_EXTRA=meaning")
 
 
 def check_inputs(config: Config, command: str, out: str | None) -> None:

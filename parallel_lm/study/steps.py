@@ -327,9 +327,12 @@ class Synthesize(Step):
 
     def check_corpus(self) -> None:
         from parallel_lm.synthesis.streams import Stream
+        from parallel_lm.synthesis.synthesize import check_tools
 
-        config = self.config
-        if self.has_output() or not config.mixture.code_switched:
+        if self.has_output():
+            return
+        check_tools(config := self.config)
+        if not config.mixture.code_switched:
             return
         english = Stream(config, Store(*self.stores), "code_switched", config.languages[0], need=1)
         if english.has_single_sentences():

@@ -65,7 +65,7 @@ def check_translator(
         return _same_meaning(pairs, encoder)
     if back := _translated_back(translator, pairs, direction, others):
         return _round_trip(back)
-    return _dependence(pairs) if len(pairs) >= _FEWEST_TO_COMPARE else usable
+    return _dependence(pairs) if len(sentences) >= _FEWEST_TO_COMPARE else usable
 
 
 def _usable(judged: list[tuple[str, str, str | None]]) -> Finding:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
+import xxhash
 import yaml
 
 from parallel_lm import languages
@@ -83,6 +84,15 @@ def synthesize(
     return sources
 
 
+def check_tools(config: SyntheticTextConfig) -> None:
+    """Finds what is missing for an outside translator or an encoder, before anything trains."""
+    settings = config.synthesis
+    if settings.translator and (settings.translator.url or settings.translator.command):
+        open_translator(settings.translator, config)
+    if settings.meaning.model:
+        Encoder.of(settings.meaning)
+
+
 def _streams(config: SyntheticTextConfig, store: Store) -> list[Stream]:
     settings, needs = config.synthesis, {}
     for (kind, language), need in synthetic_needs(config, store).items():
@@ -139,6 +149,10 @@ def _self_check(
 def _open_for(folder: Path, job: dict[str, Any], test: Callable[[], object]) -> None:
     """A job begins only after its test, so a translator that fails leaves the folder free."""
     if not (folder / JOB_FILE).exists():
+        if shard := next(
+            (s for name in job["need"] for s in (folder / name).glob("*.jsonl")), None
+        ):
+            raise UserError(f"{shard}: is from another job; {_starting_anew(folder)}")
         write_versioned(folder / JOB_FILE, _JOB, _VERSION, job | {"self_check": test()})
     started = read_versioned(folder / JOB_FILE, _JOB, _VERSION)
     for key, value in job.items():
@@ -178,11 +192,13 @@ def _fill(stream: Stream, folder: Path, make: Callable[[int], Iterable[Made]]) -
 
 
 def _finished(file: Path) -> Counts | None:
-    """A shard's receipt is written after it, and holds its size."""
+    """A shard's receipt is written after it, and holds its size and checksum."""
     if not (file.with_suffix(".json").exists() and file.exists()):
         return None
     receipt = read_versioned(file.with_suffix(".json"), _SHARD, _VERSION)
     whole = receipt["bytes"] == file.stat().length
+    if whole and "checksum" in receipt:
+        whole = receipt["checksum"] == xxhash.xxh3_64_hexdigest(file.read_bytes())
     return collections.Counter(receipt["counts"]) if whole else None
 
 
@@ -196,7 +212,8 @@ def _write(file: Path, made: list[Made], tokens_wanted: int) -> Counts:
         lines += [json.dumps(record, ensure_ascii=False) + "\n" for record in document.records]
     if lines:
         write_whole(file, content := "".join(lines).encode())
-        receipt = {"bytes": len(content), "counts": counts}
+        checksum = xxhash.xxh3_64_hexdigest(content)
+        receipt = {"bytes": len(content), "checksum": checksum, "counts": counts}
         write_versioned(file.with_suffix(".json"), _SHARD, _VERSION, receipt)
     return counts
 

@@ -19,6 +19,7 @@ import numpy as np
 from parallel_lm.config.corpus import CorpusConfig
 from parallel_lm.corpus.engine import CorpusJob, open_engine
 from parallel_lm.runtime.files import Path, is_remote
+from parallel_lm.runtime.progress import say
 from parallel_lm.tokens.arrays import DERIVED_FOLDER
 from parallel_lm.tokens.lists import Coding, PairList
 from parallel_lm.tokens.shards import Shard, ShardFiles, ShardWriter
@@ -26,6 +27,7 @@ from parallel_lm.tokens.shards import Shard, ShardFiles, ShardWriter
 SMALL_STORE_BYTES = 2**26
 """The copies of a smaller store take seconds to make, so they are not kept."""
 _LEAST_KEPT = 0.9
+_MOST_TOO_LONG = 0.01
 
 
 @functools.cache
@@ -47,7 +49,14 @@ class Derived:
         folder = f"{self._store}/{DERIVED_FOLDER}" if self._is_kept else _temporary_folder()
         with open_engine(CorpusConfig(), size * (len(jobs) > 1)) as engine:
             made = [fields for fields in engine.run(label, jobs, Path(folder)) if fields]
-        return [ShardFiles(folder, Shard(**f), self._coding, self._row_length) for f in made]
+        too_long = sum(fields.pop("too_long", 0) for fields in made)
+        shards = [Shard(**fields) for fields in made if fields]
+        if too_long > _MOST_TOO_LONG * sum(shard.samples for shard in shards):
+            say(
+                f"warning: {label} leaves out {too_long:,} pairs that are longer than "
+                f"model.context={self._row_length}"
+            )
+        return [ShardFiles(folder, shard, self._coding, self._row_length) for shard in shards]
 
 
 def writer(stem: str, coding: Coding) -> ShardWriter:
@@ -101,8 +110,10 @@ class PackPairs:
 
     def run(self, stem: str) -> dict[str, Any] | None:
         pairs = self.files.pairs(self.languages, self.source)
-        if not len(pairs := pairs.take(pairs.lengths <= self.row_length)):
-            return None
+        fits = pairs.lengths <= self.row_length
+        losses = {"too_long": 0 if self.portion else int((~fits).sum())}  # Counted with the whole.
+        if not len(pairs := pairs.take(fits)):
+            return losses
         pairs = self.portion.of(pairs) if self.portion else pairs
         write, language = writer(stem, self.files.coding), ":".join(self.languages)
-        return result(write.pairs("pairs", language, pairs, self.row_length))
+        return (result(write.pairs("pairs", language, pairs, self.row_length)) or {}) | losses

@@ -39,6 +39,12 @@ def encoder():
     return Encoder.of(MeaningConfig(model=MODEL))
 
 
+def test_pairs_of_documents_are_judged_too(tmp_path):
+    rows = [{"en": en, "de": de, "talk": "one"} for en, de in RIGHT + WRONG]
+    source = {"rows": rows, "columns": "en=en,de=de,document=talk"}
+    assert sorted(pairs_in(prepared(tmp_path, {"talks": source}, ON))) == sorted(RIGHT)
+
+
 def test_only_translations_stay_under_both_engines(tmp_path):
     assert len(pairs_in(prepared(tmp_path, SOURCES, out="off"))) == 8
     store = prepared(tmp_path, SOURCES, ON)

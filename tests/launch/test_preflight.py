@@ -27,6 +27,7 @@ OUT = ["--out", "gs://bucket/run"]
         ("v5e-4", 1, ["train", "smok", *OUT], "smoke"),
         ("v5e-4", 1, ["trian", "smoke", *OUT], "trian"),
         ("v5e-4", 1, ["train", "smoke", "--seed", "1", *OUT], "--seed"),
+        ("v5e-4", 1, ["train", "smoke", *OUT, "corpus.cleaning.meaning.model=a/b"], "POD_EXTRA"),
         ("v5p-7", 1, ["train", "smoke", *OUT], "not a slice"),
     ],
 )

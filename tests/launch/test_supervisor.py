@@ -112,6 +112,17 @@ def test_an_outage_that_never_ends_does_not_keep_the_pod(pod):
     assert pod.request is None
 
 
+@pytest.mark.parametrize(("script", "said"), [("stop", "stopped"), ("delete", "deleted")])
+def test_what_the_user_ends_during_an_outage_stays_ended(pod, script, said):
+    pod.program(f"{COUNTED}exit 75")
+    supervisor = pod.begin(*TRAIN, POD_POLL_SECONDS="2")
+    while "after a wait" not in (line := supervisor.stderr.readline()):
+        assert line
+    pod.run(script)
+    assert f"{said} by hand" in pod.end(supervisor, status=1).stderr
+    assert (len(pod.lines("starts")), len(pod.calls("create"))) == (2, 1)
+
+
 def test_it_gives_up_on_requests_that_keep_failing(pod):
     (pod.folder / "upcoming").write_text("FAILED " * 9)
     assert "could not be created" in pod.run(*TRAIN, status=1).stderr

@@ -272,6 +272,20 @@ def test_leaving_a_source_out_keeps_the_others_by_size(worded):
     assert rates == pytest.approx([rates[0]] * 3)
 
 
+def test_weighted_sources_do_not_hide_a_language_without_data(worded):
+    shares = "mixture.shares={english: 0, non_english: 0, parallel: 1}"
+    config = settings(
+        "languages=de,fr,ja", "mixture.sources={small_pairs: 1, large_pairs: 1}", shares
+    )
+    with pytest.raises(UserError, match="has no 'pairs' for ja"):
+        freeze(config, worded)
+
+
+def test_pairs_that_a_shorter_context_loses_are_counted(worded, capsys):
+    lost = worded.pairs("de").samples - worded.for_context(24).pairs("de").samples
+    assert f"leaves out {lost:,} pairs" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("override", "message"),
     [

@@ -48,6 +48,10 @@ def test_a_translator_need_not_know_the_way_back():
         assert checked(ENGLISH, [GERMAN[0]] * 200, back) == ("dependence", False)
 
 
+def test_the_few_usable_outputs_of_a_poor_translator_are_tested_too():
+    assert checked(ENGLISH, GERMAN[-30:] + [""] * 170) == ("dependence", False)
+
+
 def test_captions_of_other_pictures_fail_and_translations_pass(data):
     english, german = (
         gzip.decompress((data / f"multi30k/val.{code}.gz").read_bytes()).decode().splitlines()

@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 import socket
 import subprocess
@@ -153,6 +154,19 @@ def test_another_job_is_refused_in_the_same_folder(config, corpus, untrained, tr
     with pytest.raises(UserError, match="was started with seed=0, not 1"):
         synthesize(changed(config, {"seed": 1}), translator, corpus[1], text)
     assert shards(text) == before
+
+
+def test_shards_serve_only_their_own_job_and_only_unchanged(
+    config, corpus, translator, text, tmp_path
+):
+    copy = shutil.copytree(text, tmp_path / "copy")
+    shard = next(copy.glob("synthetic_*/000000.jsonl"))
+    shard.write_bytes(shard.read_bytes().replace(b"e", b"a", 1))
+    synthesize(config, translator, corpus[1], copy)
+    assert shards(copy) == shards(text)
+    (copy / "job.json").unlink()
+    with pytest.raises(UserError, match="is from another job"):
+        synthesize(config, translator, corpus[1], copy)
 
 
 def test_a_poor_translator_ends_the_work_with_its_reason(config, corpus, untrained, tmp_path):

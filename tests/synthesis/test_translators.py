@@ -14,7 +14,7 @@ import transformers
 
 from parallel_lm.config import load_config
 from parallel_lm.config.synthesis import TranslatorChoice
-from parallel_lm.errors import UserError
+from parallel_lm.errors import TransientError, UserError
 from parallel_lm.synthesis.checks import faults
 from parallel_lm.synthesis.translators.command import CommandTranslator, first_shift
 from parallel_lm.synthesis.translators.server import ServerTranslator
@@ -94,7 +94,7 @@ def test_requests_are_bounded_retried_and_kept_in_order():
 
 
 def test_a_server_that_stays_down_ends_the_work_soon():
-    with chat_server(lambda *_: 500) as server, pytest.raises(UserError, match="500"):
+    with chat_server(lambda *_: 500) as server, pytest.raises(TransientError, match="500"):
         texts(served(server.url, retries=2, concurrency=2))
     assert len(server.requests) < 60
     with chat_server(lambda *_: 400) as server, pytest.raises(UserError, match="400"):

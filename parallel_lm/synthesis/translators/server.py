@@ -1,12 +1,13 @@
 """A model behind an OpenAI-compatible API, such as that of vLLM or llama.cpp."""
 
 import concurrent.futures
+import importlib.util
 import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from parallel_lm.config.synthesis import TranslatorChoice
-from parallel_lm.errors import UserError
+from parallel_lm.errors import TransientError, UserError
 from parallel_lm.inference.translate import Translation
 from parallel_lm.runtime.files import fingerprint
 from parallel_lm.runtime.progress import say
@@ -15,6 +16,8 @@ from parallel_lm.synthesis.translators.base import filled, language_names
 if TYPE_CHECKING:
     import openai
 
+_BUSY = (408, 429, 500, 502, 503, 504)
+
 
 class ServerTranslator:
     """Sends one chat request for each text, so that no answer can be taken for another's."""
@@ -22,16 +25,16 @@ class ServerTranslator:
     has_one_direction = False
 
     def __init__(self, choice: TranslatorChoice, max_tokens: int) -> None:
+        if not importlib.util.find_spec("openai"):
+            raise UserError("synthesis.translator: run `pip install 'parallel-lm[server]'` first")
         self._choice, self._max_tokens = choice, max_tokens
         self._model, self._has_answered = choice.model, False
         self.settings = {"max_tokens": max_tokens}
         self.fingerprint = fingerprint(choice.deciding())
 
     def __call__(self, texts: Sequence[str], source: str, target: str) -> list[Translation]:
-        try:
-            import openai
-        except ImportError:
-            raise self._failure("run `pip install 'parallel-lm[server]'` first") from None
+        import openai
+
         choice, names = self._choice, language_names(source, target)
         prompts = {text: filled(choice.prompt, names | {"source": text}) for text in texts}
         key = os.environ.get(choice.key_variable, "").strip()
@@ -48,6 +51,13 @@ class ServerTranslator:
             except openai.OpenAIError as error:
                 cause = " ".join(f"{error} {error.__cause__ or ''}".split())
                 cause = cause.replace(key, "[the key]") if key else cause
+                status = getattr(error, "status_code", 0)
+                is_lost = self._has_answered and isinstance(error, openai.APIConnectionError)
+                if is_lost or isinstance(error, openai.APITimeoutError) or status in _BUSY:
+                    raise TransientError(
+                        f"{choice.url} is failing ({cause[:300].rstrip('.')}); "
+                        "the same command goes on when it is back"
+                    ) from None
                 fix = "check the server, and that the URL ends as its API's does, often in /v1"
                 if isinstance(error, openai.AuthenticationError | openai.PermissionDeniedError):
                     fix = f"put its key in the environment variable {choice.key_variable}"

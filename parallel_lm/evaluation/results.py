@@ -44,6 +44,8 @@ class TaskResult(pydantic.BaseModel):
     `source_gain`, and a question has `answer_bits_per_byte`."""
     fingerprint: str = ""
     """A digest of the model, items and settings, so that an outdated result is never reused."""
+    items_fingerprint: str = ""
+    """A digest of the items and shots alone, so that only like questions are compared."""
     chance: float | None = None
     """The percent accuracy of a blind guess."""
     shortened_prompts: int = 0

@@ -3,20 +3,19 @@
 import functools
 import importlib.metadata
 import typing
-from collections.abc import Iterable
 
 import pydantic
 
 from parallel_lm.checkpoints.loaded import LoadedModel
 from parallel_lm.config.components import SuiteConfig
-from parallel_lm.config.translation import TranslationConfig
+from parallel_lm.config.translation import OWN, TranslationConfig
 from parallel_lm.errors import UserError
 from parallel_lm.evaluation.bits_per_byte import score_text
 from parallel_lm.evaluation.questions import score_questions
 from parallel_lm.evaluation.results import Group, TaskResult, result_file
 from parallel_lm.evaluation.segments import SET_ASIDE, write_segments
 from parallel_lm.inference.placement import with_copies
-from parallel_lm.readers.benchmarks.items import Item
+from parallel_lm.inference.prompts import prompt_for
 from parallel_lm.readers.suite import BenchmarkTask, covered, suite_tasks
 from parallel_lm.runtime import cluster
 from parallel_lm.runtime.files import Path, PathLike, fingerprint, write_whole
@@ -43,7 +42,7 @@ def evaluate(model: LoadedModel, config: SuiteConfig, folder: PathLike | None) -
         result = _stored(Path(folder), task, stamp) if folder else None
         if cluster.on_any_host(result is None) or result is None:
             result = score_task(model, task, config.translation)
-            result.fingerprint = stamp
+            result.fingerprint, result.items_fingerprint = stamp, fingerprint(_contents(task))
             result.versions = {name: importlib.metadata.version(name) for name in _SCORING_PACKAGES}
         if folder:
             cluster.on_leader(functools.partial(_store, Path(folder), result))
@@ -78,18 +77,24 @@ def score_task(
     )
 
 
+def _contents(task: BenchmarkTask) -> list[list[tuple]]:
+    return [
+        [(item.id, item.intro, item.context, item.choices, item.gold) for item in items]
+        for items in (task.items, *task.shots.values())
+    ]
+
+
 def _fingerprint(model: LoadedModel, task: BenchmarkTask, translation: TranslationConfig) -> str:
     """A digest of all that decides a result. Files may move and the mesh may change."""
-
-    def contents(items: Iterable[Item]) -> list[tuple]:
-        return [(item.id, item.intro, item.context, item.choices, item.gold) for item in items]
-
+    asking = translation.model_dump(exclude={"batch"})
+    if translation.prompt == OWN:
+        asking["prompt"] = prompt_for(OWN, model.run_config, model.tokenizer)
     return fingerprint(
         [model.fingerprint, model.tokenizer.fingerprint, model.layout.dtype.name],
         model.config.model_dump(mode="json"),
         task.benchmark.model_dump(mode="json", include={"task", "shots", "metric"}),
-        task.benchmark.task == "translation" and translation.model_dump(exclude={"batch"}),
-        [contents(items) for items in (task.items, *task.shots.values())],
+        task.benchmark.task == "translation" and asking,
+        _contents(task),
     )
 
 

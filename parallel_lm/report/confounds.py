@@ -17,10 +17,20 @@ def confounds(family: Family) -> Iterator[str]:
             yield f"{both} have different seeds, so their Δ includes the effect of the seed."
         if len({_tokenizer_of(first), _tokenizer_of(second)} - {None}) > 1:
             yield f"{both} have different tokenizers, so their Δ includes the tokenizer's effect."
+        if first.first.folder.path != second.first.folder.path and _are_alike(first, second):
+            yield f"{both} trained to the same weights, so what differs between them has no effect."
         # A synthetic run reads a second store by design.
         real = [run for run in (*first.runs, *second.runs) if run.kind != "synthetic"]
         if not is_planned and len({run.corpus for run in real}) > 1:
             yield f"The runs of {both} were not all trained on the same prepared corpus."
+
+
+def _are_alike(first: Arm, second: Arm) -> bool:
+    """A result's fingerprint covers the weights and all that the model was asked."""
+    ours, theirs = (
+        {t.details.fingerprint for t in a.first.tasks.values()} for a in (first, second)
+    )
+    return ours == theirs and "" not in ours
 
 
 def _tokenizer_of(arm: Arm) -> str | None:

@@ -9,6 +9,8 @@ from parallel_lm.runtime.files import Path, read_versioned
 PLAN_FILE = "study.json"
 PLAN_FORMAT = ("study plan", 1)
 REPORT_FORMAT = ("report", 1)
+ROOT = "{study}"
+"""Stands for the study's folder in the stored plan, so that the folder may be moved."""
 
 
 class PlannedRun(Section):
@@ -50,11 +52,21 @@ class Design(Section):
         if not (study / PLAN_FILE).exists():
             return None
         content = read_versioned(study / PLAN_FILE, *PLAN_FORMAT)
-        return cls(**{name: content[name] for name in cls.model_fields})
+        return cls(**{name: moved(content[name], ROOT, str(study)) for name in cls.model_fields})
 
     @property
     def varies_only_protocols(self) -> bool:
         return all(arm.changes == {"mixture.protocol": arm.name} for arm in self.arms)
+
+
+def moved(value: Any, old: str, new: str) -> Any:
+    """Rewrites every path under the folder `old`."""
+    if isinstance(value, dict):
+        return {key: moved(item, old, new) for key, item in value.items()}
+    if isinstance(value, list):
+        return [moved(item, old, new) for item in value]
+    is_inside = isinstance(value, str) and f"{value}/".startswith(f"{old}/")
+    return new + value.removeprefix(old) if is_inside else value
 
 
 def protocol_comparisons(protocols: Sequence[str]) -> list[tuple[int, int]]:

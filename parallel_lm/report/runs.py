@@ -76,7 +76,10 @@ class ScoredTask(NamedTuple):
             dict(zip(task.items.ids, task.items.statistics[:, 1].tolist(), strict=True))
             for task in (self, other)
         )
-        return None if ours == theirs else f"other items ({len(ours):,} against {len(theirs):,})"
+        if ours != theirs:
+            return f"other items ({len(ours):,} against {len(theirs):,})"
+        digests = {task.details.items_fingerprint for task in (self, other)} - {""}
+        return "other texts or answers in its items" if len(digests) > 1 else None
 
 
 Tasks = dict[TaskKey, ScoredTask]

@@ -172,6 +172,8 @@ def _require_effect(base: Config, config: Config, changes: dict[str, Any], place
                 f"{place}: {key} cannot change corpus.stores, which are already prepared; "
                 "give this arm other stores, or `corpus.stores: []` to prepare its sources"
             )
+        if key == "train.optimizer.decay_fraction" and config.train.optimizer.schedule != "wsd":
+            raise UserError(f"{place}: {key} has no effect unless train.optimizer.schedule is wsd")
         if config.mixture.name and key == "mixture.protocol" and value != base.mixture.protocol:
             raise UserError(f"{place}: {key} has no effect beside mixture.name; set mixture.shares")
 
@@ -207,14 +209,16 @@ def _matched(
     first: str, second: str, arms: Sequence[PlannedArm], key: str
 ) -> list[tuple[str, str]]:
     def named(name: str) -> list[PlannedArm]:
-        found = [arm for arm in arms if arm.name == name] or [a for a in arms if a.curve == name]
+        found = [arm for arm in arms if name in (arm.name, arm.curve)]
         if not found or not name:
             known = [*(arm.name for arm in arms), *(arm.curve for arm in arms if arm.curve)]
             raise UserError(f"{key}: no arm is named {name!r}; {suggestion(name, known)}")
         return found
 
+    firsts, seconds = named(first), named(second)
+    is_one_arm = all(arm.name == second for arm in seconds)
     return [
         (ours.name, theirs.name)
-        for ours, theirs in itertools.product(named(first), named(second))
-        if theirs.name == second or ours.point == theirs.point
+        for ours, theirs in itertools.product(firsts, seconds)
+        if is_one_arm or ours.point == theirs.point
     ]

@@ -40,7 +40,7 @@ def stage_identities(step: Train) -> dict[str, int]:
         if any(task.kind != "text" for task in tasks):
             decided += [step.stores, whole_mixture | {"stages": None}]
             if not config.pool_per_stage:  # The pool is sized for the whole run, later stages too.
-                decided += [(s.portion, s.shares.parallel, s.sources) for s in stages]
+                decided += [s.model_dump(mode="json") for s in stages]
         if end > held_until:
             decided += ending
         if 0 < end < config.steps:

@@ -1,16 +1,13 @@
 """A study's plan, and study.json, which keeps it."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from parallel_lm.config import Config
 from parallel_lm.config.base import Section
 from parallel_lm.errors import UserError, suggestion
-from parallel_lm.report.design import PLAN_FILE, PLAN_FORMAT, Design
+from parallel_lm.report.design import PLAN_FILE, PLAN_FORMAT, ROOT, Design, moved
 from parallel_lm.runtime.files import Path, fingerprint, read_versioned, write_versioned
 from parallel_lm.study.steps import Step
-
-_ROOT = "{study}"
 
 
 class ArmInputs(Section):
@@ -37,14 +34,14 @@ class Plan(Design):
             | {"needs": list(step.needs), "folder": step.folder, "settings": step.settings()}
             for step in self.steps
         ]
-        write_versioned(study / PLAN_FILE, *PLAN_FORMAT, _moved(content, str(study), _ROOT))
+        write_versioned(study / PLAN_FILE, *PLAN_FORMAT, moved(content, str(study), ROOT))
 
     @classmethod
     def read(cls, study: Path) -> "Plan":
         """Reads the plan without its steps, which are planned anew by every command."""
         content = read_versioned(study / PLAN_FILE, *PLAN_FORMAT)
         del content["steps"]
-        return cls(**_moved(content, _ROOT, str(study)))
+        return cls(**moved(content, ROOT, str(study)))
 
 
 def run_folder(arm: str, seed: int) -> str:
@@ -53,17 +50,7 @@ def run_folder(arm: str, seed: int) -> str:
 
 def step_id(step: Step, study: Path) -> str:
     """A step's identity in a form that stays the same when the study's folder is moved."""
-    return fingerprint(step.kind, _moved(step.settings(), str(study), _ROOT))
-
-
-def _moved(value: Any, old: str, new: str) -> Any:
-    """Rewrites every path under the folder `old`."""
-    if isinstance(value, dict):
-        return {key: _moved(item, old, new) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_moved(item, old, new) for item in value]
-    is_inside = isinstance(value, str) and f"{value}/".startswith(f"{old}/")
-    return new + value.removeprefix(old) if is_inside else value
+    return fingerprint(step.kind, moved(step.settings(), str(study), ROOT))
 
 
 def with_needs(steps: Iterable[Step], name: str) -> list[Step]:

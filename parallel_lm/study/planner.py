@@ -161,7 +161,12 @@ class _RunPlanner:
             context=config.context,
         )
         if is_wanted or self._relative(train.folder) in self._history.finished:
-            self.evaluations.append((config.seed, evaluate := self._add(evaluate)))
+            evaluate = self._add(evaluate)
+            if is_wanted and not evaluate.needs:
+                # It was planned for a dropped arm, and so would leave this arm's corpus unchecked.
+                evaluate = evaluate.replace(needs=(train.name,), stores=corpus.stores)
+                self.steps[evaluate.name] = self._by_identity[evaluate.identity] = evaluate
+            self.evaluations.append((config.seed, evaluate))
         return PlannedRun(
             seed=config.seed,
             folder=self._relative(train.folder),
@@ -217,6 +222,12 @@ class _RunPlanner:
             config=RunConfig.of(config),
             stores=stores,
             origin=origin_of(config, stores),
+            runs_of_arm=tuple(
+                str(run.path)
+                for place, run in self._history.started.items()
+                if place.rpartition("-seed")[0] == folder.rpartition("-seed")[0]
+                if len(stores) == 1 or stores == config.corpus.stores  # Synthetic text is per seed.
+            ),
         )
         stages, started = stage_identities(step), self._history.started.get(folder)
         if started:  # It goes on as it began, wherever else its weights could come from now.

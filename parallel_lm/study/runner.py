@@ -55,7 +55,7 @@ def run_study(
         _run_all([step for step in chosen if step.uses_devices], study, done, workers)
     if not isinstance(report := chosen[-1], Report):
         return None
-    on_first_host(lambda: _save_plan(config, study))
+    on_first_host(lambda: _save_plan(config, study, is_checked=True))
     return run_step(report, study, report.name in done)
 
 
@@ -124,7 +124,8 @@ def _run_all(steps: Sequence[Step], study: Path, done: set[str], workers: list[W
 def _open_folder(config: Config, study: Path) -> None:
     if (study / "run.json").exists():
         raise UserError(f"{study}: holds a single run; choose another --out for a study")
-    configs = [inputs.config for inputs in _save_plan(config, study).inputs.values()]
+    plan = _save_plan(config, study, is_checked=False)
+    configs = [inputs.config for inputs in plan.inputs.values()]
     languages = tuple(sorted({code for own in configs for code in own.languages}))
     for size in filter(None, {own.corpus.generated for own in [config, *configs]}):
         root = generated_folder(study, size if size != config.corpus.generated else None)
@@ -132,9 +133,13 @@ def _open_folder(config: Config, study: Path) -> None:
             demo.write_corpus(size, languages, root)
 
 
-def _save_plan(config: Config, study: Path) -> Plan:
+def _save_plan(config: Config, study: Path, is_checked: bool) -> Plan:
+    """Until its corpus has been checked, an arm that has trained keeps the files that it had."""
     with holding(study / "steps" / "plan.lock"):
-        (plan := plan_study(config, study)).save(study)
+        plan, history = plan_study(config, study), read_history(study, [])
+        trained = {a.name for a in plan.arms if any(r.folder in history.started for r in a.runs)}
+        kept = {name: own for name, own in history.plan.inputs.items() if name in trained}
+        (plan if is_checked else plan.replace(inputs=plan.inputs | kept)).save(study)
     return plan
 
 

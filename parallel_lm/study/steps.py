@@ -143,7 +143,10 @@ class Prepare(Step):
 
 class Train(Step):
     kind = "train"
-    incidental = {"config": {"name", "monitor", "translation"}, "origin": True, "branch": True}
+    incidental = {
+        "config": {"name", "monitor", "translation"},
+        **dict.fromkeys(["origin", "branch", "runs_of_arm"], True),
+    }
 
     config: RunConfig
     stores: tuple[str, ...]
@@ -153,6 +156,8 @@ class Train(Step):
     checkpoint gives the same weights as training those stages again."""
     origin: dict[str, Any] = {}
     """The whole config, which the run folder keeps for the record."""
+    runs_of_arm: tuple[str, ...] = ()
+    """The arm's seeds that have started, all of which must have had this corpus."""
 
     @property
     def branched_config(self) -> RunConfig:
@@ -184,7 +189,8 @@ class Train(Step):
         store = Store(*itertools.takewhile(has_store, self.stores))
         require_trainable(config, store, run)
         is_whole = len(store.folders) == len(self.stores)
-        if is_whole and run.saved_steps() and run.record["data"]["corpus"] != store.fingerprint:
+        started = [own for own in (run, *map(RunFolder, self.runs_of_arm)) if own.saved_steps()]
+        if is_whole and any(own.record["data"]["corpus"] != store.fingerprint for own in started):
             raise UserError("has trained on other corpus.stores; change them back, or rename it")
         data = DataConfig.of(config)
         if tasks := real_tasks(data):

@@ -201,6 +201,14 @@ def test_unmatched_and_unfinished_runs_are_warned_of(tmp_path):
     assert record["differences"][0]["monolingual"]["delta"] == 0
 
 
+def test_items_with_the_same_ids_but_other_texts_are_not_compared(tmp_path):
+    for protocol in ("standard", "split"):
+        results = [result.model_copy(update={"items_fingerprint": protocol}) for result in little()]
+        make_run(tmp_path, protocol, results)
+    with pytest.raises(UserError, match="other texts or answers"):
+        report(tmp_path)
+
+
 def test_two_studies_are_compared_each_within_itself(tmp_path):
     for name, layers in (("small", 1), ("large", 2)):
         for protocol in ("standard", "split"):

@@ -121,6 +121,48 @@ def test_other_text_under_an_arm_that_has_trained_is_refused(folder):
     assert not (folder / "out/runs/plain-seed1").exists()
 
 
+def test_a_renamed_arm_with_other_text_never_takes_the_old_weights(folder):
+    def arms(name, file):
+        own = {"corpus.sources": {"pairs": None, "web": {"files": file}}}
+        return config_of(folder, {"plain": {}, name: own})
+
+    shutil.copy("text/pairs.en-de.tsv", "new.en-de.tsv")
+    with pytest.raises(UserError, match="arm other"):
+        parallel_lm.run_study(arms("other", "new.en-de.tsv"), "out")
+    assert "train-renamed-seed0" in steps_to_do(arms("renamed", "new.en-de.tsv"))
+    shutil.copy("new.en-de.tsv", "web.en-de.tsv")
+    with pytest.raises(UserError, match="other text"):
+        parallel_lm.run_study(arms("renamed", "web.en-de.tsv"), "out")
+
+
+def test_a_further_seed_must_have_the_corpus_of_the_first(folder):
+    config = config_of(folder, {"plain": {"corpus.stores": "out/corpora/other"}}, "study.seeds=1")
+    with pytest.raises(UserError, match=r"arm plain.*other corpus\.stores"):
+        parallel_lm.run_study(config, "out")
+
+
+def test_a_sweep_that_is_added_later_is_compared_at_each_point(folder):
+    arms = {name: ARMS[name] for name in ("plain", "more")}
+    config = config_of(folder, arms, "study.baseline=plain", "study.sweep={model.layers: [3]}")
+    comparisons = plan_study(config, absolute("out")).comparisons
+    assert {*comparisons} == {
+        ("more+layers=3", "plain+layers=3"),
+        ("more", "plain"),
+        ("other", "plain"),
+    }
+
+
+def test_a_change_without_effect_is_named_and_start_may_lie_in_the_study(folder):
+    init = str(folder / "out/runs/plain-seed0")
+    arms = {"same": {"train.optimizer.decay_fraction": 0.9}}
+    with pytest.raises(UserError, match="no effect"):
+        parallel_lm.run_study(config_of(folder, arms), "out")
+    arms = {"same": {"mixture.split_tags": True}, "on": {"train.init": init}}
+    report = parallel_lm.run_study(config_of(folder, arms), "out")
+    assert any("same and plain trained to the same weights" in w for w in report["warnings"])
+    assert ("on", "start") in {(found["first"], found["second"]) for found in report["differences"]}
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

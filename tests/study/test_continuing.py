@@ -308,7 +308,7 @@ def test_a_synthetic_arm_posttrains_and_synthesizes_with_the_models_tokenizer(mo
         f"train.init={model}",
         "mixture={shares: {english: 0.5, parallel: 0.5}, translated: 0, code_switched: 0}",
         "posttrain={epochs: 20, learning_rate: 3e-2}",
-        "synthesis.volume=0.1",
+        "synthesis={volume: 0.1, self_check: skip}",  # A model of this size does not translate.
         f"evaluation.benchmarks.sentences={{task: translation, data: '{TEXT}/test.{{lang}}.txt'}}",
     ]
     config = load_config(config_file(tmp_path, protocols=["synthetic"]), overrides)

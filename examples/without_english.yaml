@@ -4,7 +4,7 @@ base: tiny
 languages: [de, fr]
 corpus:
   sources:
-    captions: {files: "???", languages: [en, de, fr]}
+    captions: {files: "???", columns: {en: train.en, de: train.de, fr: train.fr}}
 mixture:
   shares: {english: 0, non_english: 0, parallel: 1}
 model: {vocab_size: 2048, context: 128, layers: 3, width: 64, heads: 4, mlp_width: 192}

@@ -71,7 +71,7 @@ def warnings(rows: Rows) -> Iterator[str]:
     for source in sorted({row["source"] for row in rows}):
         own = [row for row in rows if row["source"] == source and row["language"]]
         if own and all(row["outcome"] in unwanted for row in own):
-            read_as = ", ".join(row["language"] for row in own[:5])
+            read_as = ", ".join(f"`{row['language']}`" for row in own[:5])
             yield f"{source}: nothing is kept, as it was read as {read_as}; set its `languages`"
     totals = {key: sum(counts.values()) for key, counts in by_source_and_language(rows).items()}
     for row in rows:

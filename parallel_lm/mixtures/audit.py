@@ -34,7 +34,7 @@ def audit(config: DataConfig, store: Store, schedule: Schedule, steps: int) -> d
         with progress(f"audit of stage {len(stages) + 1}", counted) as advance:
             batches = batches_of(dataset, config.rows, first_step, threads=read_threads(store))
             for batch in itertools.islice(batches, counted):
-                np.add.at(tokens, batch["source"], batch["weights"].sum(axis=1))
+                np.add.at(tokens, batch["source"], np.count_nonzero(batch["segment_ids"], axis=1))
                 np.add.at(slots, batch["source"], length)
                 advance()
         targets = np.array([stage["weights"].get(task.name, 0) for task in schedule.tasks])

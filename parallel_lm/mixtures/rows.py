@@ -22,8 +22,8 @@ class RowFormat(NamedTuple):
         """A row from running text, given with the one token that comes before it.
 
         The end token before a sample becomes its start token. If the tokenizer has none, that end
-        token stays, as a segment of its own. It still predicts the sample's first token, but the
-        rest of the sample cannot see it, and so begins as a prompt of that model does.
+        token stays, as a segment of its own, so that the sample begins as a prompt of that model
+        does. It bears no loss: learning to predict from it alone ruins the text that follows one.
         """
         inputs = tokens[:-1]
         (starts,) = (inputs == self.eos_id).nonzero()
@@ -32,7 +32,9 @@ class RowFormat(NamedTuple):
         else:
             edges = np.concatenate([[0], starts[starts > 0], [len(inputs)]])
         row = _row(inputs, tokens[1:], edges, self.length, self.source)
-        if self.bos_id is not None:
+        if self.bos_id is None:
+            row["weights"][starts] = 0
+        else:
             row["inputs"][starts] = self.bos_id
         return row
 

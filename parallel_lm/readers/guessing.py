@@ -104,6 +104,8 @@ def find_header(head: list[Cells], input_: Input) -> Header:
     first, body = rows[titles], rows[titles + 1 :]
     if not _is_header(without_blank_end(first), body, input_):
         _warn_of_a_possible_header(head[titles], body, input_)
+        if input_.columns and not stated:  # A last column may be filled in only a few rows.
+            width = max(width, min(map(len, rows[titles:])))
         return Header(titles, [""] * width)
     if not stated:
         width = max(len(without_blank_end(first)), min(width, len(first)))

@@ -15,6 +15,7 @@ from parallel_lm.config.components import RunConfig
 from parallel_lm.errors import UserError
 
 _PROCESS_BYTES = 1.5 * 2**30  # JAX, TensorFlow and the compiler.
+_COPIES_ON_THE_HOST = 10  # Of the weights, from loading, saving and scoring, as seen at 135M.
 
 
 class Slot(NamedTuple):
@@ -39,7 +40,8 @@ def default_jobs(runs: Sequence[RunConfig]) -> int:
         return 1
     largest = max(map(_training_bytes, runs))
     if not (gpus := _gpus()):
-        fitting = int(_free_memory() / (_PROCESS_BYTES + largest))
+        copies = _COPIES_ON_THE_HOST * 4 * max(run.model.parameters for run in runs)
+        fitting = int(_free_memory() / (_PROCESS_BYTES + largest + copies))
         return max(1, min(len(runs), len(_cores()), fitting))
     # One GPU each or all for one run, so that a run's mesh does not depend on how many are left.
     is_sharded = any(run.devices.tensor > 1 or (run.devices.data or 1) > 1 for run in runs)

@@ -75,6 +75,11 @@ def test_each_row_may_list_its_own_languages(tmp_path):
     assert read(paths, languages="en,de") == texts[:1]
 
 
+def test_numbered_columns_allow_a_last_one_that_few_rows_fill(tmp_path):
+    rows = table("{en}\t{de}\t", PAIRS * 40) + table("{en}\t{de}\ta remark", PAIRS)
+    assert read(write(tmp_path, {"a.tsv": rows}), columns="en=1,de=2") == EXPECTED * 41
+
+
 def test_a_doubtful_column_is_not_left_out_in_silence(tmp_path, capsys):
     paths = write(tmp_path, {"a.tsv": "en\tde\tid\n" + table("{en}\t{de}\tjembatan", PAIRS)})
     assert read(paths) == EXPECTED

@@ -172,8 +172,6 @@ def test_the_first_loss_is_that_of_transformers_on_each_sample_alone(tmp_path, h
     ids.append(peer.eos_token_id)
     network = in_transformers(model)
     losses = -peer_logits(network, ids[:-1]).log_softmax(-1)[range(len(ids) - 1), ids[1:]]
-    if not has_start_token:  # The end token alone predicts a sample's first token.
-        losses = torch.cat([losses, -peer_logits(network, ids[-1:]).log_softmax(-1)[:, ids[0]]])
     (line,) = RunFolder(tmp_path / "run").metrics()
     assert line["loss"] == pytest.approx(float(losses.mean()), abs=1e-4)
 

@@ -234,7 +234,7 @@ def test_a_source_that_is_all_in_another_language_gets_a_warning(tmp_path, capsy
         "stray": {"rows": ["Some text that is long enough."], "languages": "my"},
     }
     prepared(tmp_path, sources)
-    assert "stray: nothing is kept, as it was read as my" in capsys.readouterr().err
+    assert "stray: nothing is kept, as it was read as `my`" in capsys.readouterr().err
 
 
 def test_only_other_scored_text_is_warned_of(tmp_path, capsys):

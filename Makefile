@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := UV_PYTHON_DOWNLOADS=never $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt
 
-.PHONY: demo test test-latest pytest lint bench
+.PHONY: demo test test-fast test-latest pytest lint bench
 
 demo: .venv/installed
 	$(BIN)/parallel-lm demo --out runs/demo
@@ -12,6 +12,11 @@ test: lint pytest
 
 pytest: .venv/installed-for-tests
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# For use while editing: the tests that train nothing and fetch nothing.
+test-fast: .venv/installed-for-tests
+	$(BIN)/ruff check .
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(FAST_TESTS)
 
 # What a user gets from `pip install .` today: the newest libraries, with no constraints.
 test-latest:

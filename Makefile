@@ -13,7 +13,12 @@ test: lint pytest
 pytest: .venv/installed-for-tests
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-# For use while editing: the tests that train nothing and fetch nothing.
+# For use while editing: the tests that are quick, and need no network.
+FAST_TESTS := tests/config tests/readers tests/report tests/mixtures/test_forms.py \
+	tests/mixtures/test_registry.py tests/model tests/study/test_plan.py tests/test_public_face.py \
+	$(addprefix tests/corpus/test_,duplicates.py passages.py) \
+	$(addprefix tests/evaluation/test_,items.py measures.py published_layouts.py) \
+	$(addprefix tests/tokens/test_,prepare.py store.py templates.py tokenizer.py)
 test-fast: .venv/installed-for-tests
 	$(BIN)/ruff check .
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(FAST_TESTS)

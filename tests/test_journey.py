@@ -39,7 +39,7 @@ def test_an_export_earns_the_scores_of_its_run(folder):
 
 def test_a_loaded_model_translates_as_the_command_does(folder):
     run, texts = folder / "study/runs/standard-seed0", ["The dog sleeps.", "The cat eats."]
-    command = [sys.executable, "-m", "parallel_lm", "translate", run, "--from=en", "--to=de"]
+    command = [sys.executable, "-Pm", "parallel_lm", "translate", run, "--from=en", "--to=de"]
     printed = subprocess.run(command, input="\n".join(texts), capture_output=True, text=True).stdout
     model = parallel_lm.load_model(run)
     assert model.translate(texts, "en", "German") == printed.splitlines()

@@ -2,6 +2,7 @@
 
 XLA's fast CPU kernel cannot take a transposed left operand, which every weight's gradient has, and
 its other kernel is half as fast. So on a CPU we make a transposed copy of the smaller operand.
+A mesh of CPU devices stands in for a pod, and so keeps the plain products that a pod has.
 """
 
 import jax
@@ -17,7 +18,7 @@ def matmul(
     a_MK: jax.Array, b_KN: jax.Array, layout: Layout, dtype: DTypeLike | None = None
 ) -> jax.Array:
     """`a @ b`, of the type `dtype`, for operands with the same leading axes."""
-    if layout.platform == "cpu" and a_MK.dtype == jnp.float32:
+    if layout.platform == "cpu" and layout.mesh.size == 1 and a_MK.dtype == jnp.float32:
         return _cpu_matmul(a_MK, b_KN)
     return jnp.matmul(a_MK, b_KN, preferred_element_type=dtype)
 

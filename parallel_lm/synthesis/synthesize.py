@@ -197,8 +197,8 @@ def _finished(file: Path) -> Counts | None:
         return None
     receipt = read_versioned(file.with_suffix(".json"), _SHARD, _VERSION)
     whole = receipt["bytes"] == file.stat().length
-    if whole and "checksum" in receipt:
-        whole = receipt["checksum"] == xxhash.xxh3_64_hexdigest(file.read_bytes())
+    if whole and "digest" in receipt:
+        whole = receipt["digest"] == xxhash.xxh3_64_hexdigest(file.read_bytes())
     return collections.Counter(receipt["counts"]) if whole else None
 
 
@@ -212,8 +212,8 @@ def _write(file: Path, made: list[Made], tokens_wanted: int) -> Counts:
         lines += [json.dumps(record, ensure_ascii=False) + "\n" for record in document.records]
     if lines:
         write_whole(file, content := "".join(lines).encode())
-        checksum = xxhash.xxh3_64_hexdigest(content)
-        receipt = {"bytes": len(content), "checksum": checksum, "counts": counts}
+        digest = xxhash.xxh3_64_hexdigest(content)
+        receipt = {"bytes": len(content), "digest": digest, "counts": counts}
         write_versioned(file.with_suffix(".json"), _SHARD, _VERSION, receipt)
     return counts
 

@@ -197,7 +197,7 @@ def test_unmatched_and_unfinished_runs_are_warned_of(tmp_path):
     assert "model.layers" in unmatched
     assert "different seeds" in seeds
     assert "extra de" in partial
-    assert terminal.count("Warning: ") == 4
+    assert terminal.count("Warning:") == 4
     assert record["differences"][0]["monolingual"]["delta"] == 0
 
 

@@ -18,7 +18,7 @@ from parallel_lm.checkpoints.run_folder import RunFolder
 from parallel_lm.errors import UserError
 from parallel_lm.runtime import lock
 from parallel_lm.runtime.files import Path, write_whole
-from parallel_lm.tokens.arrays import FlatArray
+from parallel_lm.tokens.arrays import FlatArray, with_checksums
 from tests.commands import environment, run
 from tests.launch.loopback import NO_METADATA_SERVER, needs_namespace, serving
 
@@ -78,14 +78,14 @@ def check_a_run_resumes_to_the_same_weights():
 def check_any_slice_of_an_array_is_read_exactly():
     generator = np.random.default_rng(0)
     values = generator.integers(0, 2**32, 50_000).astype("<u4")
-    write_whole("gs://bucket/array", values.tobytes())
-    array = FlatArray("gs://bucket/array", "<u4", len(values))
+    write_whole("gs://bucket/array", with_checksums(values.tobytes(), 7))
+    array = FlatArray("gs://bucket/array", "<u4", len(values), seed=7)
     edges = [0, 1, 16_383, 16_384, 16_385, 49_999, 50_000, *generator.integers(0, 50_000, 10)]
     for start, stop in ((a, b) for a in edges for b in edges if a <= b):
         np.testing.assert_array_equal(array.read(start, stop), values[start:stop])
     for name in ("array", "absent"):
         with pytest.raises(UserError, match="missing or cut short"):
-            FlatArray(f"gs://bucket/{name}", "<u4", 50_001).read(49_999, 50_001)
+            FlatArray(f"gs://bucket/{name}", "<u4", 50_001, seed=7).read(49_999, 50_001)
 
 
 def check_a_corpus_in_a_bucket_gives_the_store_of_a_local_one():

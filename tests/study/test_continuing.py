@@ -196,7 +196,8 @@ LONGER = {
     ],
 )
 def test_under_wsd_a_first_stage_is_shared_whatever_follows_it(tmp_path, override, shared):
-    plan = plan_of(tmp_path, override, arms={"a": {}, "b": LONGER})
+    longer = {k: v for k, v in LONGER.items() if "linear" not in override or "decay" not in k}
+    plan = plan_of(tmp_path, override, arms={"a": {}, "b": longer})
     (step,) = (step for step in plan.steps if step.name == "train-b-seed0")
     assert (step.branch and step.branch[1]) == shared
 

@@ -96,7 +96,7 @@ def test_a_bad_file_in_a_worker_is_still_one_line(tmp_path, engine):
         assert result.returncode == 2
         assert "Traceback" not in result.stderr
         message = result.stderr.splitlines()[-1]  # After the log of Beam's workers.
-    assert "pairs.tsv:10: 1 tab-separated columns" in message
+    assert "pairs.tsv:10: 1 column(s) in place of 2" in message
 
 
 def test_a_run_killed_in_every_stage_ends_with_the_same_bytes(config, expected, tmp_path):

@@ -28,4 +28,4 @@ def test_a_killed_run_derives_the_same_rows_and_ends_in_identical_weights(store,
     finish(trainer, -signal.SIGKILL)
     assert "Going on from step" in run(*arguments(store, killed, *FORM)).stderr
     run(*arguments(store, unbroken, *FORM))
-    assert_same_run(killed, unbroken)
+    assert_same_run(killed, unbroken, saved_steps(unbroken)[-1])

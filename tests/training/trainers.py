@@ -64,8 +64,8 @@ def losses(out):
     return [line["loss"] for line in RunFolder(out).metrics()]
 
 
-def assert_same_run(out, unbroken):
-    found, expected = (jax.tree.leaves(load_model(f, step=STEPS).weights) for f in (out, unbroken))
+def assert_same_run(out, unbroken, step=STEPS):
+    found, expected = (jax.tree.leaves(load_model(f, step=step).weights) for f in (out, unbroken))
     for ours, theirs in zip(found, expected, strict=True):
         assert np.asarray(ours).tobytes() == np.asarray(theirs).tobytes()
     assert losses(out) == losses(unbroken)

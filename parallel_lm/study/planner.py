@@ -1,5 +1,6 @@
 """From a config to a plan. This is a pure function, and it loads no JAX."""
 
+import collections
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
@@ -135,6 +136,9 @@ class _RunPlanner:
         """Those that the report needs, each with its seed."""
         self._by_identity: dict[str, Step] = {}
         self._by_first_stages: dict[str, Train] = {}
+        self._started_by_arm = collections.defaultdict[str, list[str]](list)
+        for folder, run in history.started.items():
+            self._started_by_arm[_without_seed(folder)].append(str(run.path))
 
     def add_run(self, arm: str, config: Config, corpus: Prepare, is_wanted: bool) -> PlannedRun:
         """A run that is not wanted is one of an earlier command. Nothing is trained for it."""
@@ -214,6 +218,7 @@ class _RunPlanner:
         folder: str,
         is_wanted: bool,
     ) -> Train:
+        shares_text = len(stores) == 1 or stores == config.corpus.stores  # Synthesis is per seed.
         step = Train(
             name=f"train-{label}",
             needs=(needs,),
@@ -222,12 +227,7 @@ class _RunPlanner:
             config=RunConfig.of(config),
             stores=stores,
             origin=origin_of(config, stores),
-            runs_of_arm=tuple(
-                str(run.path)
-                for place, run in self._history.started.items()
-                if place.rpartition("-seed")[0] == folder.rpartition("-seed")[0]
-                if len(stores) == 1 or stores == config.corpus.stores  # Synthetic text is per seed.
-            ),
+            runs_of_arm=tuple(self._started_by_arm[_without_seed(folder)]) * shares_text,
         )
         stages, started = stage_identities(step), self._history.started.get(folder)
         if started:  # It goes on as it began, wherever else its weights could come from now.
@@ -314,6 +314,10 @@ class _RunPlanner:
             )
             self.evaluations.append((config.seed, self._add(evaluate)))
         return translator
+
+
+def _without_seed(folder: str) -> str:
+    return folder.rpartition("-seed")[0]
 
 
 def _warnings(plan: Plan) -> Iterator[str]:

@@ -43,10 +43,8 @@ def check_extra(config: Config, command: str, extra: str) -> None:
     """`extra` is what the workers install besides the package."""
     for own in _configs(config, command).values():
         cleans = command in ("prepare", "train", "study") and not own.corpus.stores
-        writes = command == "synthesize" or (command, own.mixture.protocol) == (
-            "study",
-            "synthetic",
-        )
+        is_synthetic = command == "study" and own.mixture.protocol == "synthetic"
+        writes = command == "synthesize" or is_synthetic
         uses = (cleans and own.corpus.cleaning.active_meaning) or (
             writes and SyntheticTextConfig.of(own).synthesis.meaning.model
         )

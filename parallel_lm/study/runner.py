@@ -15,7 +15,7 @@ from parallel_lm.runtime.lock import holding
 from parallel_lm.runtime.progress import say
 from parallel_lm.study import checks, resources, status
 from parallel_lm.study.arms import expand_arms, generated_folder
-from parallel_lm.study.history import read_history
+from parallel_lm.study.history import History, read_history
 from parallel_lm.study.plan import Plan, with_needs
 from parallel_lm.study.planner import make_plan
 from parallel_lm.study.steps import Posttrain, Report, Step, Train
@@ -24,11 +24,15 @@ from parallel_lm.study.workers import Worker, first_to_finish, started_workers
 
 def plan_study(config: Config, study: Path) -> Plan:
     """Reads the folder, and writes nothing."""
+    return _plan_and_history(config, study)[0]
+
+
+def _plan_and_history(config: Config, study: Path) -> tuple[Plan, History]:
     arms = expand_arms(config, study)
     history = read_history(study, arms)
     plan = make_plan(config, arms, study, history)
     checks.refuse_changed_arms(arms, plan, study, history)
-    return plan
+    return plan, history
 
 
 def run_study(
@@ -136,7 +140,7 @@ def _open_folder(config: Config, study: Path) -> None:
 def _save_plan(config: Config, study: Path, is_checked: bool) -> Plan:
     """Until its corpus has been checked, an arm that has trained keeps the files that it had."""
     with holding(study / "steps" / "plan.lock"):
-        plan, history = plan_study(config, study), read_history(study, [])
+        plan, history = _plan_and_history(config, study)
         trained = {a.name for a in plan.arms if any(r.folder in history.started for r in a.runs)}
         kept = {name: own for name, own in history.plan.inputs.items() if name in trained}
         (plan if is_checked else plan.replace(inputs=plan.inputs | kept)).save(study)

@@ -50,18 +50,18 @@ class ServerTranslator:
                 answers = self._ask_all(client, list(prompts.values()))
             except openai.OpenAIError as error:
                 cause = " ".join(f"{error} {error.__cause__ or ''}".split())
-                cause = cause.replace(key, "[the key]") if key else cause
+                cause = (cause.replace(key, "[the key]") if key else cause)[:300].rstrip(".")
                 status = getattr(error, "status_code", 0)
                 is_lost = self._has_answered and isinstance(error, openai.APIConnectionError)
                 if is_lost or isinstance(error, openai.APITimeoutError) or status in _BUSY:
                     raise TransientError(
-                        f"{choice.url} is failing ({cause[:300].rstrip('.')}); "
+                        f"{choice.url} is failing ({cause}); "
                         "the same command goes on when it is back"
                     ) from None
                 fix = "check the server, and that the URL ends as its API's does, often in /v1"
                 if isinstance(error, openai.AuthenticationError | openai.PermissionDeniedError):
                     fix = f"put its key in the environment variable {choice.key_variable}"
-                raise self._failure(f"{cause[:300].rstrip('.')}; {fix}") from None
+                raise self._failure(f"{cause}; {fix}") from None
         by_text = dict(zip(prompts, answers, strict=True))
         return [by_text[text] for text in texts]
 

@@ -18,15 +18,19 @@ import time
 import urllib.parse
 
 PORT, EMULATOR_PORT = 9024, 9023
-# Of each phase: its percentage of the faults, and over how many new requests they are spread.
+# Of each phase: its percentage of the faults, and over how many new requests they are spread. The
+# phase always has more requests than that.
 PHASES = {
-    "prepare": (20, 140),
-    "train": (10, 250),
-    "save": (20, 280),
-    "restore": (20, 30),
+    "prepare": (25, 200),
+    "train": (15, 200),
+    "save": (20, 250),
+    "restore": (10, 10),
     "evaluate": (15, 120),
-    "report": (15, 35),
+    "report": (15, 30),
 }
+# Requests come in another order each time, so the drawn faults may all be of a kind that a client
+# outlasts. This one always ends the command, and leaves a whole checkpoint to restore.
+OUTAGE = re.compile(r"POST \S*checkpoints/20/commit_success")
 KINDS = ("503", "502", "500", "429", "no answer", "half an answer", "lost answer", "delay")
 # gcsfs gives up after six tries. TensorStore would go on for a quarter of an hour.
 LASTING, LASTING_FOR_OTHERS = 6, 2
@@ -68,10 +72,12 @@ class Faults:
                 return None
             self.seen.add(request)
             self.counts[phase] += 1
-            if (phase, self.counts[phase] - 1) not in self.planned:
+            is_outage = bool(OUTAGE.match(request)) and "upload_id" not in request
+            if not is_outage and (phase, self.counts[phase] - 1) not in self.planned:
                 return None
             is_gcsfs = "gcsfs" in headers.get("User-Agent", "")
-            is_lasting = len(self.log) % ONE_LASTING_IN == 3 or (phase == "restore" and is_gcsfs)
+            is_lasting = is_outage or len(self.log) % ONE_LASTING_IN == 3
+            is_lasting |= phase == "restore" and is_gcsfs
             kind = self.generator.choice(KINDS[:4] if is_lasting else KINDS)
             tries = (LASTING if is_gcsfs else LASTING_FOR_OTHERS) if is_lasting else 1
             self.repeats[request] = [kind] * (tries - 1)

@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := UV_PYTHON_DOWNLOADS=never $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt
+# The tests start hundreds of processes, which should not each compile the package again.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 .PHONY: demo test test-fast test-latest pytest lint bench
 
@@ -11,7 +13,7 @@ demo: .venv/installed
 test: lint pytest
 
 pytest: .venv/installed-for-tests
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST)
 
 # For use while editing: the tests that are quick, and need no network.
 FAST_TESTS := tests/config tests/readers tests/report tests/mixtures/test_forms.py \
@@ -21,7 +23,7 @@ FAST_TESTS := tests/config tests/readers tests/report tests/mixtures/test_forms.
 	$(addprefix tests/tokens/test_,prepare.py store.py templates.py tokenizer.py)
 test-fast: .venv/installed-for-tests
 	$(BIN)/ruff check .
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(FAST_TESTS)
+	$(PYTEST) $(FAST_TESTS)
 
 # What a user gets from `pip install .` today: the newest libraries, with no constraints.
 test-latest:

@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from tensorboardX.proto.event_pb2 import Event, SessionLog
-from tensorboardX.record_writer import RecordWriter
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from parallel_lm.checkpoints.run_folder import RunFolder
 from parallel_lm.config.components import RunConfig
@@ -82,7 +82,7 @@ class MetricsLog(contextlib.AbstractContextManager["MetricsLog"]):
         write_whole(self._file, "".join(json.dumps(line) + "\n" for line in kept))
         # Not a SummaryWriter: on a full disk its thread dies, and the trainer waits for ever.
         (events := self._folder / "tensorboard").mkdir(exist_ok=True)
-        self._events = RecordWriter(str(events / f"events.out.tfevents.{time.time():.6f}"))
+        self._events = RecordWriter((events / f"events.out.tfevents.{time.time():.6f}").open("wb"))
         self._record(file_version="brain.Event:2")
         self._record(step=resumed_step + 1, session_log=SessionLog(status=SessionLog.START))
 

@@ -85,7 +85,7 @@ def test_a_resumed_run_compiles_nothing_and_loads_no_tensorflow(store, unbroken,
         imported = run(*arguments(store, out), **variables).stderr.split()
     assert compiled == set(cache.glob("*")) != set()
     assert "jax" in imported
-    assert not {"tensorflow", "seqio"} & set(imported)
+    assert not {"tensorflow", "seqio", "torch"} & set(imported)
 
 
 @pytest.mark.parametrize("damage", ["cut short", "one byte"])

@@ -35,7 +35,7 @@ from parallel_lm.synthesis.checks import FAULTS, MOST_FAULTY
 from parallel_lm.synthesis.hosts import from_all_hosts
 from parallel_lm.synthesis.self_check import SAMPLE_SENTENCES, check_translator
 from parallel_lm.synthesis.streams import BACK_TRANSLATED, COUNTS, DROPS, Made, Stream
-from parallel_lm.synthesis.translators import TextTranslator, open_translator
+from parallel_lm.synthesis.translators import ServerTranslator, TextTranslator, open_translator
 from parallel_lm.tokens.store import Store
 
 JOB_FILE, SUMMARY_FILE, SOURCES_FILE = "job.json", "summary.json", "sources.yaml"
@@ -67,6 +67,8 @@ def synthesize(
         "translation": translate.settings,
         "need": {stream.name: stream.need for stream in streams},
     }
+    if isinstance(translate, ServerTranslator) and not (folder / SUMMARY_FILE).exists():
+        job["served_model"] = translate.served_model()  # Another may be behind the same URL by now.
     if encoder:
         job["encoder"] = encoder.fingerprint
         if unknown := [code for code in (ENGLISH, *config.languages) if not encoder.knows(code)]:

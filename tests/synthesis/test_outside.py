@@ -8,7 +8,7 @@ import pytest
 from parallel_lm.config import load_config
 from parallel_lm.config.components import PrepareConfig, SyntheticTextConfig
 from parallel_lm.config.loading import changed
-from parallel_lm.errors import UserError
+from parallel_lm.errors import TransientError, UserError
 from parallel_lm.runtime.files import Path
 from parallel_lm.study.runner import plan_study
 from parallel_lm.study.steps import Prepare, Synthesize
@@ -67,6 +67,17 @@ def test_a_command_and_a_server_write_the_same_text_and_resume(world, tmp_path, 
         assert written(world, tmp_path / "b", server.url, self_check="skip") == by_command
     assert written(world, tmp_path / "b", server.url) == by_command  # It needs the server no more.
     assert not any("our-secret" in f.read_text() for f in (tmp_path / "b").rglob("*.*"))
+
+
+def test_work_does_not_go_on_with_another_model_behind_the_same_url(world, tmp_path):
+    models = ["first"]
+    with chat_server(lambda text, _: 503, models) as server:
+        translator = {"url": server.url, "retries": 0}
+        with pytest.raises(TransientError):
+            written(world, tmp_path, translator, self_check="skip")
+        models[0] = "second"
+        with pytest.raises(UserError, match="started with served_model=first, not second"):
+            written(world, tmp_path, translator, self_check="skip")
 
 
 def test_back_translation_keeps_the_real_text_on_the_other_side(world, tmp_path):

@@ -1,9 +1,10 @@
 """A model behind an OpenAI-compatible API, such as that of vLLM or llama.cpp."""
 
 import concurrent.futures
+import contextlib
 import importlib.util
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from parallel_lm.config.synthesis import TranslatorChoice
@@ -33,10 +34,27 @@ class ServerTranslator:
         self.fingerprint = fingerprint(choice.deciding())
 
     def __call__(self, texts: Sequence[str], source: str, target: str) -> list[Translation]:
+        names = language_names(source, target)
+        prompts = {text: filled(self._choice.prompt, names | {"source": text}) for text in texts}
+        model = self.served_model()
+        with self._client() as client:
+            answers = self._ask_all(client, model, list(prompts.values()))
+        by_text = dict(zip(prompts, answers, strict=True))
+        return [by_text[text] for text in texts]
+
+    def served_model(self) -> str:
+        """The model that the user named, or else the only one that the server has."""
+        if not self._model:
+            with self._client() as client:
+                self._model = self._only_model(client)
+        return self._model
+
+    @contextlib.contextmanager
+    def _client(self) -> Iterator["openai.OpenAI"]:
+        """Turns the client's errors into an outage or a mistake of the user's."""
         import openai
 
-        choice, names = self._choice, language_names(source, target)
-        prompts = {text: filled(choice.prompt, names | {"source": text}) for text in texts}
+        choice = self._choice
         key = os.environ.get(choice.key_variable, "").strip()
         if not (key.isascii() and key.isprintable()):
             raise self._failure(f"${choice.key_variable} holds characters that no key has")
@@ -47,7 +65,7 @@ class ServerTranslator:
             timeout=choice.timeout,
         ) as client:
             try:
-                answers = self._ask_all(client, list(prompts.values()))
+                yield client
             except openai.OpenAIError as error:
                 cause = " ".join(f"{error} {error.__cause__ or ''}".split())
                 cause = (cause.replace(key, "[the key]") if key else cause)[:300].rstrip(".")
@@ -62,14 +80,13 @@ class ServerTranslator:
                 if isinstance(error, openai.AuthenticationError | openai.PermissionDeniedError):
                     fix = f"put its key in the environment variable {choice.key_variable}"
                 raise self._failure(f"{cause}; {fix}") from None
-        by_text = dict(zip(prompts, answers, strict=True))
-        return [by_text[text] for text in texts]
 
-    def _ask_all(self, client: "openai.OpenAI", prompts: list[str]) -> list[Translation]:
+    def _ask_all(
+        self, client: "openai.OpenAI", model: str, prompts: list[str]
+    ) -> list[Translation]:
         """A text that the server refuses, such as a very long one, gets an empty translation."""
         import openai
 
-        model = self._model = self._model or self._only_model(client)
         refusals = []
 
         def ask(prompt: str) -> Translation:

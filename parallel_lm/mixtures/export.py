@@ -14,7 +14,7 @@ from parallel_lm.config.components import DataConfig
 from parallel_lm.errors import UserError
 from parallel_lm.languages import ENGLISH, tag
 from parallel_lm.mixtures.schedule import Schedule
-from parallel_lm.mixtures.task_rows import all_rows
+from parallel_lm.mixtures.task_rows import all_rows, packing_of
 from parallel_lm.runtime.files import Path, PathLike, read_versioned, write_versioned, write_whole
 from parallel_lm.runtime.progress import progress
 from parallel_lm.tokens.store import Store
@@ -61,7 +61,7 @@ class Export:
     def write(self, out: PathLike, limit: int | None = None) -> int:
         """Writes the files that `out` still lacks, and returns the number of samples in all."""
         folder, rows = Path(out), len(self._schedule)
-        job = self._config.model_dump(mode="json")
+        job = self._config.model_dump(mode="json") | packing_of(self._series, self._store)
         _open_for(folder, job | {"corpus": self._store.fingerprint, "limit": limit})
         per_file = max(1, _TOKENS_PER_FILE // self._config.context, -(-rows // _MOST_FILES))
         starts, count = range(0, rows, per_file), 0

@@ -23,6 +23,7 @@ from parallel_lm.runtime.progress import say
 from parallel_lm.tokens.arrays import DERIVED_FOLDER
 from parallel_lm.tokens.lists import Coding, PairList
 from parallel_lm.tokens.shards import Shard, ShardFiles, ShardWriter
+from parallel_lm.tokens.summary import MAX_PADDING
 
 SMALL_STORE_BYTES = 2**26
 """The copies of a smaller store take seconds to make, so they are not kept."""
@@ -41,22 +42,43 @@ class Derived:
     """Runs the jobs that write such shards. Each returns `result(shard)`."""
 
     def __init__(self, store: str, is_small: bool, coding: Coding, row_length: int) -> None:
-        self._is_kept = not is_small and (is_remote(store) or os.access(store, os.W_OK))
-        self._store, self._coding, self._row_length = store, coding, row_length
+        is_kept = not is_small and (is_remote(store) or os.access(store, os.W_OK))
+        self._folder = f"{store}/{DERIVED_FOLDER}" if is_kept else _temporary_folder()
+        self._coding, self._row_length = coding, row_length
 
     def shards(self, label: str, jobs: Sequence[CorpusJob], size: int) -> list[ShardFiles]:
         """`size` is about how many bytes the jobs read."""
-        folder = f"{self._store}/{DERIVED_FOLDER}" if self._is_kept else _temporary_folder()
-        with open_engine(CorpusConfig(), size * (len(jobs) > 1)) as engine:
-            made = [fields for fields in engine.run(label, jobs, Path(folder)) if fields]
-        too_long = sum(fields.pop("too_long", 0) for fields in made)
-        shards = [Shard(**fields) for fields in made if fields]
+        return self._opened(self._run(label, jobs, size))
+
+    def packed(self, label: str, jobs: Sequence["PackPairs"], size: int) -> list[ShardFiles]:
+        """Warns of lost pairs and of padding, as `prepare` does for the store's own rows."""
+        made = self._run(label, jobs, size)
+        too_long = sum(fields.pop("too_long") for fields in made)
+        opened = self._opened(made)
+        if any(job.portion for job in jobs):  # The user has been told of the whole.
+            return opened
+        shards = [files.shard for files in opened]
         if too_long > _MOST_TOO_LONG * sum(shard.samples for shard in shards):
             say(
                 f"warning: {label} leaves out {too_long:,} pairs that are longer than "
                 f"model.context={self._row_length}"
             )
-        return [ShardFiles(folder, shard, self._coding, self._row_length) for shard in shards]
+        places = self._row_length * sum(shard.rows for shard in shards)
+        padding = places - sum(s.tokens + s.english_tokens + s.samples for s in shards)
+        if padding > MAX_PADDING * places:
+            say(
+                f"warning: {label} fills {padding / places:.1%} of its rows with padding, which "
+                "more pairs or a longer context would lower"
+            )
+        return opened
+
+    def _run(self, label: str, jobs: Sequence[CorpusJob], size: int) -> list[dict[str, Any]]:
+        with open_engine(CorpusConfig(), size * (len(jobs) > 1)) as engine:
+            return [fields for fields in engine.run(label, jobs, Path(self._folder)) if fields]
+
+    def _opened(self, made: Sequence[dict[str, Any]]) -> list[ShardFiles]:
+        shards = (Shard(**fields) for fields in made if fields)
+        return [ShardFiles(self._folder, shard, self._coding, self._row_length) for shard in shards]
 
 
 def writer(stem: str, coding: Coding) -> ShardWriter:
@@ -111,7 +133,7 @@ class PackPairs:
     def run(self, stem: str) -> dict[str, Any] | None:
         pairs = self.files.pairs(self.languages, self.source)
         fits = pairs.lengths <= self.row_length
-        losses = {"too_long": 0 if self.portion else int((~fits).sum())}  # Counted with the whole.
+        losses = {"too_long": int((~fits).sum())}
         if not len(pairs := pairs.take(fits)):
             return losses
         pairs = self.portion.of(pairs) if self.portion else pairs

@@ -10,7 +10,14 @@ from typing import Self
 
 from parallel_lm.errors import UserError
 from parallel_lm.languages import ENGLISH
-from parallel_lm.runtime.files import Path, PathLike, fingerprint, read_versioned, write_versioned
+from parallel_lm.runtime.files import (
+    Path,
+    PathLike,
+    fingerprint,
+    is_remote,
+    read_versioned,
+    write_versioned,
+)
 from parallel_lm.runtime.progress import progress
 from parallel_lm.tokens.derived import (
     SMALL_STORE_BYTES,
@@ -53,8 +60,8 @@ def pair_languages(name: str) -> tuple[str, str]:
 
 def _known_by(shards: list[Shard]) -> list[dict]:
     """What a store's fingerprint covers. It is what version 1 would have held, so that a run whose
-    store was lost accepts one that is prepared again. A shard's name covers the text of all the
-    sources, so the shards that are left out here cannot differ unnoticed."""
+    store was lost accepts one that is prepared again. Rows from the shards that are left out
+    here are always derived, and whoever reads them keeps their own digest; see `packing_of`."""
     in_both = [shard for shard in shards if shard.kind != "records" and shard.samples]
     return [shard.as_in_version_1() for shard in in_both or shards]
 
@@ -111,6 +118,11 @@ class Store:
                     advance()
         finally:
             threads.shutdown(cancel_futures=True)
+
+    def unchecked_folder(self) -> str | None:
+        """A folder whose rows are read without any check, if there is one."""
+        old = (files.folder for files in self.shards if not files.has_checksums)
+        return next(filter(is_remote, old), None)
 
     def tokens(self, kind: str, language: str, source: str = "") -> int:
         if kind in PAIR_KINDS:
@@ -187,7 +199,7 @@ class Store:
             if portion or not all(can_serve):
                 jobs = [PackPairs(f, languages, source, self.row_length, portion) for f in shards]
                 size = sum(files.size for files in shards)
-                shards = self.derived.shards(f"Packing {'-'.join(languages)}", jobs, size)
+                shards = self.derived.packed(f"Packing {'-'.join(languages)}", jobs, size)
             self._pairs[key] = Pairs(shards)
         return self._pairs[key]
 

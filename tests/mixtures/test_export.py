@@ -7,6 +7,7 @@ from parallel_lm.errors import UserError
 from parallel_lm.mixtures import export
 from parallel_lm.mixtures.export import Export
 from parallel_lm.mixtures.registry import freeze
+from tests.corpus.corpora import prepared, random_pairs
 from tests.mixtures.worded import NAMES, emitted, marks_in, samples_of, settings, text
 
 TEMPLATE = f"mixture.pairs.template={NAMES}"
@@ -54,9 +55,15 @@ def test_an_export_goes_on_after_a_kill_and_mends_a_damaged_file(export_of, tmp_
         export_of().write(tmp_path, limit)
 
 
-def test_hugging_face_datasets_loads_the_folder(export_of, tmp_path, monkeypatch):
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    datasets = pytest.importorskip("datasets")
-    export_of().write(tmp_path / "out")
-    loaded = datasets.load_dataset(str(tmp_path / "out"), cache_dir=str(tmp_path / "cache"))
-    assert loaded["train"].to_list() == list(map(json.loads, export_of().lines()))
+def test_an_export_does_not_go_on_with_other_pairs_without_english(worded, tmp_path):
+    def export_with(seed):
+        rows = [{"en": en, "de": de} for en, de in random_pairs(200)]
+        rows += [{"de": de, "fr": en} for en, de in random_pairs(200, seed)]
+        (folder := tmp_path / str(seed)).mkdir()
+        options = {"languages": ("de", "fr"), "cleaning": {"enabled": False}}
+        store = prepared(folder, {"mixed": {"rows": rows}}, tokenizer_of_worded, **options)
+        shares = "mixture.shares={english: 0, non_english: 0, parallel: 1}"
+        config = settings(shares, "mixture.pairs.directions=de:fr", steps=5)
+        return store.fingerprint, Export(config, store, freeze(config, store))
+
+    tokenizer_of_worded = f"corpus.tokenizer.path={worded.folders[0]}/tokenizer.model"

@@ -286,6 +286,12 @@ def test_pairs_that_a_shorter_context_loses_are_counted(worded, capsys):
     assert f"leaves out {lost:,} pairs" in capsys.readouterr().err
 
 
+def test_padding_in_rows_of_another_context_is_warned_of(worded, capsys):
+    pairs = worded.for_context(23).pairs("de")
+    filled = sum(len(a) + len(b) + 3 for row in range(pairs.rows) for a, b in pairs.row(row))
+    assert f"fills {1 - filled / (23 * pairs.rows):.1%} of its rows" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("override", "message"),
     [

@@ -80,3 +80,11 @@ def test_a_changed_bit_in_a_store_of_version_1_is_found_too(tmp_path):
     flip_a_bit(file := next(tmp_path.glob("store/shards/*/text-en-*.tokens")))
     with pytest.raises(UserError, match=f"{file.stem}: its files do not match its digest"):
         read_all(load_config(tmp_path / "tiny.yaml"), Store(tmp_path / "store"))
+
+
+def test_only_a_store_of_version_1_in_a_bucket_goes_unchecked(folder, monkeypatch):
+    (old,) = RELEASED.glob("*1/store")
+    assert Store(old).unchecked_folder() is None
+    monkeypatch.setattr("parallel_lm.tokens.store.is_remote", lambda path: True)
+    assert Store(old).unchecked_folder() == str(old)
+    assert Store(folder).unchecked_folder() is None

@@ -11,7 +11,7 @@ from parallel_lm.checkpoints.run_folder import RUN_FILE, RunFolder
 from parallel_lm.config.components import RunConfig
 from parallel_lm.config.mixture import Protocol
 from parallel_lm.errors import UserError
-from parallel_lm.report.design import Design, PlannedArm, protocol_comparisons
+from parallel_lm.report.design import Design, PlannedArm, is_same_place, protocol_comparisons
 from parallel_lm.report.runs import Run, find_runs, same_questions, shared_tasks
 from parallel_lm.runtime.files import Path, PathLike, absolute, fingerprint
 
@@ -128,8 +128,8 @@ def _planned_arms(study: Path, design: Design, prefix: str) -> dict[str, Arm]:
         for run in sorted(entry.runs, key=lambda run: run.seed):
             folder, runs = RunFolder(study / run.folder, run.results), arms[entry.name].runs
             if entry.is_untrained:
-                model = entry.changes.get("train.init")
-                continued = [other for other in trained if other.config.train.init == model]
+                model = entry.changes["train.init"]
+                continued = [r for r in trained if is_same_place(r.config.train.init, model, study)]
                 runs += [Run.read_untrained(folder, other) for other in continued[:1]]
             elif folder.exists():
                 trained.append(folder)

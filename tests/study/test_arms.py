@@ -9,6 +9,7 @@ import pytest
 import parallel_lm
 from parallel_lm.config import load_config
 from parallel_lm.errors import UserError
+from parallel_lm.report import write_report
 from parallel_lm.runtime.files import absolute
 from parallel_lm.study import single, status
 from parallel_lm.study.runner import plan_study
@@ -161,6 +162,8 @@ def test_a_change_without_effect_is_named_and_start_may_lie_in_the_study(folder)
     report = parallel_lm.run_study(config_of(folder, arms), "out")
     assert any("same and plain trained to the same weights" in w for w in report["warnings"])
     assert ("on", "start") in {(found["first"], found["second"]) for found in report["differences"]}
+    write_report([moved := (folder / "out").rename(folder / "moved")], moved)
+    assert parallel_lm.load_report(moved)["runs"].keys() == report["runs"].keys()
 
 
 @pytest.mark.parametrize(

@@ -122,13 +122,8 @@ class Clean:
                 kept &= ~mask
             if not kept.any():
                 continue
-            if (
-                sides[1:]
-                and self.rules.encoder
-                and not self._has_meaning_check(ENGLISH, stream.language)
-            ):
-                for _ in range(kept.sum()):
-                    statistics.add(self.source, stream.label, UNJUDGED)
+            if sides[1:]:
+                self._count_unjudged((ENGLISH, stream.language), stream.label, kept, statistics)
             number = streams.index(stream)
             keys = self._hashes(sides, len(records)) | number << HASH_BITS
             sizes[number] += int(sum(side.lengths[kept].sum() for side in sides))
@@ -226,6 +221,13 @@ class Clean:
     def _has_meaning_check(self, *languages: str) -> bool:
         encoder = self.rules.encoder
         return bool(encoder and all(map(encoder.knows, languages)))
+
+    def _count_unjudged(
+        self, languages: Sequence[str], label: str, kept: np.ndarray, statistics: CleaningStatistics
+    ) -> None:
+        if self.rules.encoder and not self._has_meaning_check(*languages):
+            for _ in range(kept.sum()):
+                statistics.add(self.source, label, UNJUDGED)
 
     def _other_meaning(self, sides: Sequence[Texts], kept: np.ndarray) -> np.ndarray:
         encoder, found = self.rules.encoder, np.zeros(len(kept), bool)

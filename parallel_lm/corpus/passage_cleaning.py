@@ -25,7 +25,7 @@ from parallel_lm.corpus.overlap import load_index
 from parallel_lm.corpus.passages import RECORD_OVERHEAD, Passage, column_of, pair_order
 from parallel_lm.corpus.ratios import LengthRatios, UsualRatio
 from parallel_lm.corpus.shuffle import read_table
-from parallel_lm.corpus.statistics import MENDED, UNJUDGED, CleaningStatistics
+from parallel_lm.corpus.statistics import MENDED, CleaningStatistics
 from parallel_lm.languages import ENGLISH
 from parallel_lm.readers.markup import MAY_HAVE_MARKUP, without_markup
 
@@ -109,9 +109,7 @@ class CleanPassages(Clean):
                     statistics.add(self.source, label, outcome, *texts, place=place)
                 if outcome != MENDED:
                     kept &= ~mask
-            if self.rules.encoder and not self._has_meaning_check(*pair):
-                for _ in range(kept.sum()):
-                    statistics.add(self.source, label, UNJUDGED)
+            self._count_unjudged(pair, label, kept, statistics)
             found[pair] = kept
         return found
 

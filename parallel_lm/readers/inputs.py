@@ -164,11 +164,8 @@ class _Finder:
             codes = self._in_order(named, first)
             if self._is_listed(paths) and len(self.selection.labels(own, first)) < 2:
                 listed = self.given if paths[0] == first else self.given[::-1]
-                if listed != codes and len(self.selection.labels(named, first)) == 2:
-                    # The list and the folder's name disagree, so the text must side with one.
-                    seen = likely_languages(head_of(first), head_of(second))
-                    listed = next((c for c in (listed, codes) if tuple(map(base, c)) == seen), ())
-                codes = listed
+                is_named = len(self.selection.labels(named, first)) == 2
+                codes = _borne_out((listed, codes), first, second) if is_named else listed
             if ids and self.heads.has_tabs(ids):
                 roles = ("source", "target", "language_pair")
                 yield Input("aligned", (first, second, ids), codes, roles, self.wanted)
@@ -374,3 +371,11 @@ def _uncompressed(path: str) -> str:
 
 def _stem(path: str) -> str:
     return f"{path.rpartition('/')[0]}/{plain_name(path).rpartition('.')[0]}"
+
+
+def _borne_out(orders: tuple[tuple[str, ...], ...], first: str, second: str) -> tuple[str, ...]:
+    """Where a list of files and their folder's name disagree, the text must side with one."""
+    if len(set(orders)) == 1:
+        return orders[0]
+    seen = likely_languages(head_of(first), head_of(second))
+    return next((codes for codes in orders if tuple(map(base, codes)) == seen), ())

@@ -4,11 +4,12 @@ python -m benchmarks.meaning [MODEL] [--every N] reads the pairs from PARALLEL_L
 """
 
 import argparse
-import gzip
 import os
-import pathlib
+from typing import NamedTuple
 
+import fsspec
 import numpy as np
+from sentence_transformers import SentenceTransformer
 
 from parallel_lm.config.corpus import MeaningConfig
 from parallel_lm.corpus.filters import FILTERS, Batch
@@ -17,34 +18,68 @@ from parallel_lm.corpus.meaning import Encoder
 
 MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 THRESHOLDS = (0.45, 0.5, 0.55, 0.6, 0.65, 0.7)
+LEAST_COSINE = 0.7
 
 
-def shares(encoder: Encoder, language: str, every: int) -> np.ndarray:
-    """A row for the other filters alone and one for each threshold: valid, then misaligned."""
-    folder = pathlib.Path(os.environ["PARALLEL_LM_TEST_DATA"]) / "formats" / "paracrawl"
-    with gzip.open(folder / f"v6.sorted.en-{language}.gz", "rt", newline="\n") as file:
-        rows = [line.split("\t") for line in file][::every]
-    rows = [row for row in rows if row[5] in ("V", "A")]
+class Judged(NamedTuple):
+    """One entry for each pair that was judged valid or misaligned."""
+
+    is_valid: np.ndarray
+    is_even_line: np.ndarray
+    passes_other_filters: np.ndarray
+    meaning: np.ndarray
+    sentence_cosine: np.ndarray
+
+
+def judged(encoder: Encoder, name: str, language: str, verdict_column: int, every: int) -> Judged:
+    path = f"{os.environ['PARALLEL_LM_TEST_DATA']}/formats/paracrawl/{name}"
+    with fsspec.open(path, "rt", compression="infer", encoding="utf-8", newline="\n") as file:
+        lines = list(enumerate((line.split("\t") for line in file), 1))[::every]
+    numbers, rows = zip(*(x for x in lines if x[1][verdict_column] in ("V", "A")), strict=True)
     english, other = ([row[column].strip() for row in rows] for column in (2, 3))
     sides, kept = [Texts(english), Texts(other)], np.ones(len(rows), bool)
     for drops in FILTERS.values():
         kept &= ~drops(Batch(sides, language, kept))
-    scores, is_valid = encoder.similarities(english, other), np.array([r[5] == "V" for r in rows])
-    print(f"en-{language}: {is_valid.sum()} valid and {(~is_valid).sum()} misaligned pairs")
-    stay = np.array([kept, *(kept & (scores >= least) for least in THRESHOLDS)])
-    return np.stack([stay[:, is_valid].mean(axis=1), stay[:, ~is_valid].mean(axis=1)], axis=1)
+    model = SentenceTransformer(encoder.model)
+    first, second = (model.encode(side, normalize_embeddings=True) for side in (english, other))
+    return Judged(
+        np.array([row[verdict_column] == "V" for row in rows]),
+        np.array(numbers) % 2 == 0,
+        kept,
+        encoder.similarities(english, other),
+        (first * second).sum(axis=1),
+    )
+
+
+def shares(pairs: Judged, least: float) -> np.ndarray:
+    """For each way of filtering, the shares that stay of the valid and the misaligned pairs."""
+    others, meaning = pairs.passes_other_filters, pairs.meaning >= least
+    stay = np.array([others, others & meaning, meaning, pairs.sentence_cosine >= LEAST_COSINE])
+    return np.stack([stay[:, own].mean(axis=1) for own in (pairs.is_valid, ~pairs.is_valid)], 1)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default=MODEL)
-    parser.add_argument("--every", type=int, default=1, help="Take every Nth line.")
+    parser.add_argument("--every", type=int, default=1, help="Take every Nth line; N is odd.")
     arguments = parser.parse_args()
-    encoder = Encoder.of(MeaningConfig(model=arguments.model))
-    found = np.array([shares(encoder, code, arguments.every) for code in ("de", "fr", "pl")])
-    print("Valid and misaligned pairs that stay, for de, fr, pl and their mean:")
-    for label, row in zip(("off", *THRESHOLDS), found.swapaxes(0, 1), strict=True):
-        print(f"{label:>5}", *(f"  {a:4.0%} {b:4.0%}" for a, b in (*row, row.mean(axis=0))))
+    encoder, every = Encoder.of(MeaningConfig(model=arguments.model)), arguments.every
+    new = {c: judged(encoder, f"v6.sorted.en-{c}.gz", c, 5, every) for c in ("de", "fr", "pl")}
+    old = judged(encoder, "v3.sorted.en-de", "de", 7, every)
+
+    def show(label: str, *files: Judged, least: float = encoder.min_similarity) -> None:
+        mean = np.mean([shares(pairs, least) for pairs in files], axis=0)
+        print(f"{label:24}", *(f"  {valid:4.0%} {misaligned:4.0%}" for valid, misaligned in mean))
+
+    print("Valid and misaligned pairs that stay with the other filters, with those and `meaning`,")
+    print(f"with `meaning` alone, and with a sentence cosine of {LEAST_COSINE} alone:")
+    for code, pairs in new.items():
+        show(f"Release 6, en-{code}", pairs)
+    show("Their mean", *new.values())
+    show("On even lines", *(Judged(*(x[p.is_even_line] for x in p)) for p in new.values()))
+    show("Release 3, en-de", old)
+    for least in THRESHOLDS:
+        show(f"The mean at {least}", *new.values(), least=least)
 
 
 if __name__ == "__main__":

@@ -128,7 +128,7 @@ def _planned_arms(study: Path, design: Design, prefix: str) -> dict[str, Arm]:
         for run in sorted(entry.runs, key=lambda run: run.seed):
             folder, runs = RunFolder(study / run.folder, run.results), arms[entry.name].runs
             if entry.is_untrained:
-                model = entry.changes["train.init"]
+                model = entry.changes.get("train.init")
                 continued = [r for r in trained if is_same_place(r.config.train.init, model, study)]
                 runs += [Run.read_untrained(folder, other) for other in continued[:1]]
             elif folder.exists():

@@ -67,3 +67,16 @@ def test_an_export_does_not_go_on_with_other_pairs_without_english(worded, tmp_p
         return store.fingerprint, Export(config, store, freeze(config, store))
 
     tokenizer_of_worded = f"corpus.tokenizer.path={worded.folders[0]}/tokenizer.model"
+    (known_as, first), (also_known_as, second) = export_with(1), export_with(2)
+    assert known_as == also_known_as
+    first.write(tmp_path / "out", 10)
+    with pytest.raises(UserError, match="another packing of pairs"):
+        second.write(tmp_path / "out", 10)
+
+
+def test_hugging_face_datasets_loads_the_folder(export_of, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    datasets = pytest.importorskip("datasets")
+    export_of().write(tmp_path / "out")
+    loaded = datasets.load_dataset(str(tmp_path / "out"), cache_dir=str(tmp_path / "cache"))
+    assert loaded["train"].to_list() == list(map(json.loads, export_of().lines()))

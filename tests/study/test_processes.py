@@ -69,7 +69,8 @@ def test_jobs_leave_no_child_behind_and_end_in_the_weights_of_a_plain_run(plain)
 
 def test_two_commands_share_a_folder_even_if_one_is_killed(plain):
     out = plain.with_name("shared")
-    commands = [[*STUDY, out, "--only", f"train-{arm}-seed0"] for arm in ("standard", "split")]
+    study = [*STUDY, out, "--jobs", "1"]  # So that each command trains in its own process.
+    commands = [[*study, "--only", f"train-{arm}-seed0"] for arm in ("standard", "split")]
     with (
         started([*PARALLEL_LM, *commands[0]]) as first,
         started([*PARALLEL_LM, *commands[1]]) as second,

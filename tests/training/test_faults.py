@@ -63,7 +63,8 @@ def test_kills_at_seeded_moments_end_in_identical_weights(store, unbroken, tmp_p
 
 
 def test_signals_save_the_step_and_say_how_to_go_on(store, unbroken, halfway):
-    for number, step in ((signal.SIGTERM, 52), (signal.SIGINT, 70)):
+    for number in (signal.SIGTERM, signal.SIGINT):
+        step = saved_steps(halfway)[-1] + 2
         trainer = start(store, halfway, "checkpoints.every_steps=1000")
         wait_until(lambda step=step: step <= logged_step(halfway) < STEPS, trainer)
         trainer.send_signal(number)

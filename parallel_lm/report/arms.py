@@ -11,7 +11,7 @@ from parallel_lm.checkpoints.run_folder import RUN_FILE, RunFolder
 from parallel_lm.config.components import RunConfig
 from parallel_lm.config.mixture import Protocol
 from parallel_lm.errors import UserError
-from parallel_lm.report.design import Design, PlannedArm, is_same_place, protocol_comparisons
+from parallel_lm.report.design import Design, PlannedArm, protocol_comparisons
 from parallel_lm.report.runs import Run, find_runs, same_questions, shared_tasks
 from parallel_lm.runtime.files import Path, PathLike, absolute, fingerprint
 
@@ -128,14 +128,22 @@ def _planned_arms(study: Path, design: Design, prefix: str) -> dict[str, Arm]:
         for run in sorted(entry.runs, key=lambda run: run.seed):
             folder, runs = RunFolder(study / run.folder, run.results), arms[entry.name].runs
             if entry.is_untrained:
-                model = entry.changes.get("train.init")
-                continued = [r for r in trained if is_same_place(r.config.train.init, model, study)]
+                continued = _continuing(entry.changes.get("train.init"), trained, study)
                 runs += [Run.read_untrained(folder, other) for other in continued[:1]]
             elif folder.exists():
                 trained.append(folder)
                 # A run whose translator is not the study's must not be given another arm's.
                 runs.append(Run.read(folder, study / (run.translator or f"{run.folder}/none")))
     return arms
+
+
+def _continuing(model: str | None, runs: list[RunFolder], study: Path) -> list[RunFolder]:
+    """A run records its model's path as it was then. One inside the study has moved with it."""
+    found = [run for run in runs if run.config.train.init == model]
+    if found or not (model and model.startswith(f"{study}/")):
+        return found
+    inside = model.removeprefix(str(study))
+    return [run for run in runs if (run.config.train.init or "").endswith(inside)]
 
 
 def _finished_part(arms: dict[str, Arm], design: Design) -> Family:

@@ -69,13 +69,6 @@ def moved(value: Any, old: str, new: str) -> Any:
     return new + value.removeprefix(old) if is_inside else value
 
 
-def is_same_place(recorded: str | None, planned: str | None, study: Path) -> bool:
-    """A run records a path as it was then, and one inside the study has moved with the study."""
-    if not (planned and planned.startswith(f"{study}/")):
-        return recorded == planned
-    return (recorded or "").endswith(planned.removeprefix(str(study)))
-
-
 def protocol_comparisons(protocols: Sequence[str]) -> list[tuple[int, int]]:
     """Places in `protocols`, in the paper's order: standard minus each of the others, but
     synthetic minus standard, and then split minus unpaired."""

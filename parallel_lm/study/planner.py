@@ -14,7 +14,7 @@ from parallel_lm.config.components import (
 )
 from parallel_lm.config.evaluation import EvaluationConfig
 from parallel_lm.config.templates import NAMES, TAGS
-from parallel_lm.report.design import PlannedArm, PlannedRun, is_same_place
+from parallel_lm.report.design import PlannedArm, PlannedRun
 from parallel_lm.runtime.files import Path, absolute
 from parallel_lm.study.arms import Arm, comparisons_of, outdated_keys, seeds_of
 from parallel_lm.study.corpora import plan_corpora
@@ -193,7 +193,7 @@ class _RunPlanner:
             continued_by=tuple(
                 str(run.path)
                 for run in self._history.started.values()
-                if is_same_place(run.config.train.init, config.train.init, Path(self._study))
+                if run.config.train.init == config.train.init
             ),
         )
         self.evaluations.append((-1, self._add(step)))  # It goes before the runs of any seed.

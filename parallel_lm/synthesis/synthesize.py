@@ -67,7 +67,8 @@ def synthesize(
         "translation": translate.settings,
         "need": {stream.name: stream.need for stream in streams},
     }
-    if isinstance(translate, ServerTranslator) and not (folder / SUMMARY_FILE).exists():
+    is_finished = all((folder / name).exists() for name in (JOB_FILE, SUMMARY_FILE))
+    if isinstance(translate, ServerTranslator) and not is_finished:
         job["served_model"] = translate.served_model()  # Another may be behind the same URL by now.
     if encoder:
         job["encoder"] = encoder.fingerprint
@@ -155,6 +156,7 @@ def _open_for(folder: Path, job: dict[str, Any], test: Callable[[], object]) -> 
             (s for name in job["need"] for s in (folder / name).glob("*.jsonl")), None
         ):
             raise UserError(f"{shard}: is from another job; {_starting_anew(folder)}")
+        (folder / SUMMARY_FILE).unlink(missing_ok=True)  # That of an earlier job.
         write_versioned(folder / JOB_FILE, _JOB, _VERSION, job | {"self_check": test()})
     started = read_versioned(folder / JOB_FILE, _JOB, _VERSION)
     for key, value in job.items():

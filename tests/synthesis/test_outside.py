@@ -71,6 +71,7 @@ def test_a_command_and_a_server_write_the_same_text_and_resume(world, tmp_path, 
 
 def test_work_does_not_go_on_with_another_model_behind_the_same_url(world, tmp_path):
     models = ["first"]
+    (tmp_path / "summary.json").write_text("{}")  # Left by an earlier job.
     with chat_server(lambda text, _: 503, models) as server:
         translator = {"url": server.url, "retries": 0}
         with pytest.raises(TransientError):

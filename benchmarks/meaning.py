@@ -4,6 +4,7 @@ python -m benchmarks.meaning [MODEL] [--every N] reads the pairs from PARALLEL_L
 """
 
 import argparse
+import functools
 import os
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from parallel_lm.corpus.meaning import Encoder
 MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 THRESHOLDS = (0.45, 0.5, 0.55, 0.6, 0.65, 0.7)
 LEAST_COSINE = 0.7
+sentence_model = functools.cache(SentenceTransformer)
 
 
 class Judged(NamedTuple):
@@ -40,7 +42,7 @@ def judged(encoder: Encoder, name: str, language: str, verdict_column: int, ever
     sides, kept = [Texts(english), Texts(other)], np.ones(len(rows), bool)
     for drops in FILTERS.values():
         kept &= ~drops(Batch(sides, language, kept))
-    model = SentenceTransformer(encoder.model)
+    model = sentence_model(encoder.model)
     first, second = (model.encode(side, normalize_embeddings=True) for side in (english, other))
     return Judged(
         np.array([row[verdict_column] == "V" for row in rows]),

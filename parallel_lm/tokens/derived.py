@@ -23,6 +23,7 @@ from parallel_lm.runtime.progress import say
 from parallel_lm.tokens.arrays import DERIVED_FOLDER
 from parallel_lm.tokens.lists import Coding, PairList
 from parallel_lm.tokens.shards import Shard, ShardFiles, ShardWriter
+from parallel_lm.tokens.streams import Pairs
 from parallel_lm.tokens.summary import MAX_PADDING
 
 SMALL_STORE_BYTES = 2**26
@@ -50,27 +51,25 @@ class Derived:
         """`size` is about how many bytes the jobs read."""
         return self._opened(self._run(label, jobs, size))
 
-    def packed(self, label: str, jobs: Sequence["PackPairs"], size: int) -> list[ShardFiles]:
+    def packed(self, label: str, jobs: Sequence["PackPairs"], size: int) -> Pairs:
         """Warns of lost pairs and of padding, as `prepare` does for the store's own rows."""
         made = self._run(label, jobs, size)
         too_long = sum(fields.pop("too_long") for fields in made)
-        opened = self._opened(made)
+        pairs = Pairs(self._opened(made))
         if any(job.portion for job in jobs):  # The user has been told of the whole.
-            return opened
-        shards = [files.shard for files in opened]
-        if too_long > _MOST_TOO_LONG * sum(shard.samples for shard in shards):
+            return pairs
+        if too_long > _MOST_TOO_LONG * pairs.samples:
             say(
                 f"warning: {label} leaves out {too_long:,} pairs that are longer than "
                 f"model.context={self._row_length}"
             )
-        places = self._row_length * sum(shard.rows for shard in shards)
-        padding = places - sum(s.tokens + s.english_tokens + s.samples for s in shards)
-        if padding > MAX_PADDING * places:
+        places = self._row_length * pairs.rows
+        if (padding := places - pairs.tokens) > MAX_PADDING * places:
             say(
                 f"warning: {label} fills {padding / places:.1%} of its rows with padding, which "
                 "more pairs or a longer context would lower"
             )
-        return opened
+        return pairs
 
     def _run(self, label: str, jobs: Sequence[CorpusJob], size: int) -> list[dict[str, Any]]:
         with open_engine(CorpusConfig(), size * (len(jobs) > 1)) as engine:

@@ -199,8 +199,9 @@ class Store:
             if portion or not all(can_serve):
                 jobs = [PackPairs(f, languages, source, self.row_length, portion) for f in shards]
                 size = sum(files.size for files in shards)
-                shards = self.derived.packed(f"Packing {'-'.join(languages)}", jobs, size)
-            self._pairs[key] = Pairs(shards)
+                self._pairs[key] = self.derived.packed(f"Packing {'-'.join(languages)}", jobs, size)
+            else:
+                self._pairs[key] = Pairs(shards)
         return self._pairs[key]
 
     def _can_serve(self, files: ShardFiles, source: str) -> bool:

@@ -13,6 +13,18 @@ from parallel_lm.runtime.allocator import collect_garbage_seldom
 collect_garbage_seldom()
 
 
+@pytest.fixture(scope="module")
+def unoptimized_code():
+    """Saves a third of the time where many tiny programs each run once. XLA rewrites them as usual,
+    and only their machine code is plainer, so their last bits may differ from a real run's."""
+    import jax
+
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+    jax.clear_caches()
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of public test data."""

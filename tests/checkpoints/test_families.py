@@ -27,6 +27,8 @@ from parallel_lm.model.weights import with_weights
 from parallel_lm.training.loop import fit
 from tests.evaluation.examples import in_transformers, peer_logits
 
+pytestmark = pytest.mark.usefixtures("unoptimized_code")
+
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 

@@ -23,6 +23,8 @@ from tests.evaluation.examples import (
     write_lines,
 )
 
+pytestmark = pytest.mark.usefixtures("unoptimized_code")
+
 
 def branching(rng, count, longest=30):
     """From three ids, so that many begin alike, repeat, or are the start of another."""

@@ -11,6 +11,8 @@ from parallel_lm.inference.decoder import Decoder
 from parallel_lm.inference.generation import Request, generate
 from tests.inference.models import SHAPE, random_model, uncached
 
+pytestmark = pytest.mark.usefixtures("unoptimized_code")
+
 PIECES = types.SimpleNamespace(vocab_size=390)  # Fewer than the model has rows for.
 
 

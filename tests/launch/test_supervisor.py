@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from parallel_lm.checkpoints.run_folder import RunFolder
+from parallel_lm.runtime.files import cache_folder
 from tests.commands import PARALLEL_LM
 from tests.launch.loopback import needs_namespace
 
@@ -27,7 +28,7 @@ def running(pod, starts=2, **settings):
 def test_a_real_run_survives_a_preemption_and_finishes(pod):
     pod.program(f'JAX_NUM_CPU_DEVICES=1 exec {shlex.join(PARALLEL_LM)} "$@"')
     run = RunFolder(pod.out)
-    cache = {"XDG_CACHE_HOME": str(pod.folder / "cache")}
+    cache = {"XDG_CACHE_HOME": str(cache_folder().parent)}  # A worker's own home is new.
     supervisor = pod.begin(*TRAIN[:-1], pod.out, POD_POLL_SECONDS="1", **cache)
 
     def saved():

@@ -28,8 +28,11 @@ pytestmark = [
 ]
 
 EMULATOR = """
-import threading
+import http.server, threading
 from gcp_storage_emulator.handlers import objects
+
+# With the default of 5, the kernel drops a client's other connections, which wait for seconds.
+http.server.HTTPServer.request_queue_size = 256
 
 def download(request, response, storage, plain=objects.download):
     # The real service sends this header, and TensorStore needs it to rewrite what it has read.
@@ -38,9 +41,17 @@ def download(request, response, storage, plain=objects.download):
         found = storage.get_file_obj(request.params["bucket_name"], request.params["object_id"])
         response["x-goog-generation"] = found["generation"]
 
+def move(request, response, storage):
+    # The real service has this method. Without it, gcsfs retries for half a minute, then copies.
+    request.params["dest_bucket_name"] = request.params["bucket_name"]
+    objects.copy(request, response, storage)
+    objects.delete(request, response, storage)
+
 objects.download = download
-from gcp_storage_emulator.server import create_server
-create_server("127.0.0.1", 9023, in_memory=True, default_bucket="bucket").start()
+from gcp_storage_emulator import server
+moving = "/storage/v1/b/(?P<bucket_name>.+?)/o/(?P<object_id>.+)/moveTo/o/(?P<dest_object_id>.+)"
+server.HANDLERS = [(moving, {"POST": move}), *server.HANDLERS]
+server.create_server("127.0.0.1", 9023, in_memory=True, default_bucket="bucket").start()
 print("ready", flush=True)
 threading.Event().wait()
 """

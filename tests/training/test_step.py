@@ -14,6 +14,8 @@ from parallel_lm.training.start import new_state
 from parallel_lm.training.step import abstract_batch, abstract_state, make_step
 from tests.weights import random_weights
 
+pytestmark = pytest.mark.usefixtures("unoptimized_code")
+
 
 def setup(devices, *overrides):
     config = load_config("smoke", ["model.context=32", "train.rows=16", *overrides])

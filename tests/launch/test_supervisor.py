@@ -7,7 +7,6 @@ import signal
 import pytest
 
 from parallel_lm.checkpoints.run_folder import RunFolder
-from parallel_lm.runtime.files import cache_folder
 from tests.commands import PARALLEL_LM
 from tests.launch.loopback import needs_namespace
 
@@ -28,7 +27,7 @@ def running(pod, starts=2, **settings):
 def test_a_real_run_survives_a_preemption_and_finishes(pod):
     pod.program(f'JAX_NUM_CPU_DEVICES=1 exec {shlex.join(PARALLEL_LM)} "$@"')
     run = RunFolder(pod.out)
-    cache = {"XDG_CACHE_HOME": str(cache_folder().parent)}  # A worker's own home is new.
+    cache = {"XDG_CACHE_HOME": str(pod.folder / "cache")}
     supervisor = pod.begin(*TRAIN[:-1], pod.out, POD_POLL_SECONDS="1", **cache)
 
     def saved():
@@ -92,10 +91,10 @@ def test_a_repair_that_never_ends_gives_way_to_a_new_pod(pod):
 
 
 def test_calls_that_hang_count_as_silence_and_the_pod_is_deleted(pod):
-    supervisor = running(pod, POD_CALL_SECONDS="1", POD_STOP_SECONDS="0")
+    supervisor = running(pod, POD_CALL_SECONDS="2", POD_STOP_SECONDS="0")
     (pod.folder / "hang").touch()
     stderr = pod.end(supervisor, status=1).stderr
-    assert "ssh gave no answer in 1 seconds" in stderr and "some workers do not answer" in stderr
+    assert "ssh gave no answer in 2 seconds" in stderr and "some workers do not answer" in stderr
     assert pod.request is None
 
 

@@ -10,6 +10,8 @@ from parallel_lm.errors import UserError
 from parallel_lm.readers.lines import MAX_RECORD
 
 SAMPLED_ROWS = 50
+BARS = " ||| "
+"""Takes the place of a tab in the input of word aligners, such as fast_align."""
 _QUOTED = re.compile(r'"(?:[^"]++|"")*+"')
 _QUOTED_NAME = re.compile(r'"[\w-]+"', re.ASCII)
 _NO_TEXT = re.compile(r"[-+.,\deE]*|NA")  # R and pandas leave numbers bare.
@@ -30,8 +32,9 @@ def tsv_cells(lines: Iterable[str], whole_lines: bool, unquote_rows: bool) -> It
     filled = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
     head = list(itertools.islice(filled, SAMPLED_ROWS))
     are_all_quoted = _quotes_every_text([line for _, line in head])
+    has_bars = 2 * sum(BARS in line and "\t" not in line for _, line in head) > len(head)
     for number, line in itertools.chain(head, filled):
-        cells = [line] if whole_lines else line.split("\t")
+        cells = [line] if whole_lines else line.split(BARS if has_bars else "\t")
         if '"' in line:
             is_row = unquote_rows and (len(cells) > 1 or "," in line)
             cells = _unquoted(cells, are_all_quoted or (is_row and all(map(_is_quoted, cells))))

@@ -13,8 +13,8 @@ from parallel_lm.config.columns import is_positional, roles_and_places
 from parallel_lm.errors import UserError
 from parallel_lm.languages import ENGLISH, base
 from parallel_lm.readers.cells import Cells
-from parallel_lm.readers.lines import is_text
-from parallel_lm.readers.names import field_language, language_in, possible_language
+from parallel_lm.readers.lines import is_text, suffix_of
+from parallel_lm.readers.names import field_language, language_in, named_pair, possible_language
 from parallel_lm.readers.records import Input
 from parallel_lm.readers.tables import (
     TITLE_ROWS,
@@ -39,6 +39,12 @@ _USUAL_NAMES = {
     "language_pair": r"lp|lang(uage)?[ _-]?pair",
     "score": r"score|margin|similarity",
     SPANS: SPANS,
+}
+# These names mean other things too, so they count only where the field holds languages.
+_NAMES_OF_CODES = {
+    "source_language": r"sl|from|lang(uage)?[ _-]?1|(source|src)[ _-]?(code|locale)",
+    "target_language": r"tl|to|lang(uage)?[ _-]?2|(target|tgt|trg)[ _-]?(code|locale)",
+    "language_pair": r"direction|pair|langs",
 }
 _OTHER_HEADING = re.compile(
     r"(source|target|src|tgt|trg|text|sentence|translation)([ _]?\w+)?|input|output|[a-z]+_?[12]"
@@ -81,9 +87,15 @@ def _is_row_id(value: Any) -> bool:
     return 2 * sum(any(map(str.isdigit, word)) for word in words) >= len(words) > 0
 
 
-def _role_of(name: str) -> str | None:
+def _role_of(name: str, names: dict[str, str] = _USUAL_NAMES) -> str | None:
     name = name.strip().lower()
-    return next((role for role, usual in _USUAL_NAMES.items() if re.fullmatch(usual, name)), None)
+    return next((role for role, usual in names.items() if re.fullmatch(usual, name)), None)
+
+
+def _are_codes(cells: Sequence[Any]) -> bool:
+    """Whether each is a language or a pair of them, such as `de` or `en-de`."""
+    are_short = all(isinstance(cell, str) and len(cell) < 40 and " " not in cell for cell in cells)
+    return bool(cells) and are_short and all(language_in(c) or named_pair(c) for c in cells)
 
 
 def find_header(head: list[Cells], input_: Input) -> Header:
@@ -170,9 +182,12 @@ def guess_roles(sample: Sample, input_: Input) -> dict[str, str]:
     """The name of the column or field for each role."""
     values = {name: [f[name] for f in sample if f[name] not in (None, "")] for name in sample[0]}
     is_delimited = input_.format in ("table", "csv")
+    # In a list of words with nothing beside them, `it` and `es` are no codes.
+    coded = [name for name in values if len(values) > 2 and _are_codes(values[name])]
     named = collections.defaultdict(list)
     for name in values:
-        if (role := _role_of(name)) and not any(isinstance(v, dict) for v in values[name]):
+        role = _role_of(name) or (_role_of(name, _NAMES_OF_CODES) if name in coded else None)
+        if role and not any(isinstance(v, dict) for v in values[name]):
             named[role].append(name)
     usual = {role: names[0] for role, names in named.items() if role == "text" or not names[1:]}
     if "text" in usual:
@@ -191,7 +206,8 @@ def guess_roles(sample: Sample, input_: Input) -> dict[str, str]:
     document = having("text", SPANS) if is_document else {}
     if document and not is_delimited and usual["text"].strip().lower() == "text":
         return document
-    sides = _language_fields(values, input_)
+    labels = [name for name in coded if _role_of(name, _NAMES_OF_CODES)]
+    sides = _language_fields({n: v for n, v in values.items() if n not in labels}, input_)
     unread = [n for n in prose if n not in sides.values() and not _mostly(_is_row_id, values[n])]
     if len(sides) > 1:
         if unread and not input_.wanted:
@@ -199,9 +215,9 @@ def guess_roles(sample: Sample, input_: Input) -> dict[str, str]:
                 "text is not read; `columns` can name it")  # fmt: skip
         return sides | having("score")
     if "source" in usual and "target" in usual and not _has_rival_source(usual, sides, unread):
-        return having(
-            "source", "target", "source_language", "target_language", "language_pair", "score"
-        )
+        if not having(*_NAMES_OF_CODES) and any(len(set(values[name])) > 1 for name in coded):
+            raise UserError(_may_name_the_sides(usual, coded, values, input_))
+        return having("source", "target", *_NAMES_OF_CODES, "score")
     if document and not sides and not (is_delimited and len(values) == len(input_.languages) == 2):
         return document
     if sides and len(input_.wanted) < 2 and (not unread or input_.wanted):
@@ -218,6 +234,23 @@ def guess_roles(sample: Sample, input_: Input) -> dict[str, str]:
     raise UserError(
         f"{input_.paths[0]}: cannot tell what its columns ({listed(values)}) hold; "
         + advice(sample, input_)
+        + "; if this one object holds all the rows, save each as a line of its own"
+        * (len(sample) == 1 and suffix_of(input_.paths[0]) == "json")
+    )
+
+
+def _may_name_the_sides(
+    usual: dict[str, str], coded: list[str], values: dict[str, list[Any]], input_: Input
+) -> str:
+    roles = ["source_language", "target_language"] if coded[1:] else ["target_language"]
+    if pairs := [name for name in coded if named_pair(values[name][0])]:
+        roles, coded = ["language_pair"], pairs
+    sides = f"source={usual['source']},target={usual['target']}"
+    example = ",".join([sides, *map("=".join, zip(roles, coded, strict=False))])
+    return (
+        f"{input_.paths[0]}: its rows differ in the languages of {listed(coded)}; if those are the "
+        f"texts' own, say so as in --columns {shlex.quote(example)}, or the source's `columns`, "
+        f"and if not, name only {sides}"
     )
 
 
@@ -328,7 +361,7 @@ def advice(sample: Sample, input_: Input) -> str:
             place = prefix + (str(number) if re.search("[,=]", name) else name)
             if isinstance(value, dict) and depth:
                 measure(value, f"{place}.", depth - 1)
-            elif isinstance(value, str) and not _URL.fullmatch(value):
+            elif isinstance(value, str) and not (_URL.fullmatch(value) or _are_codes([value])):
                 sizes[place] += len(value) * (1 + 3 * _is_prose(value))
 
     for fields in sample:

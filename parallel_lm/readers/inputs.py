@@ -297,8 +297,10 @@ class _Finder:
         labels = self.selection.labels(tuple(sides), first)
         found = {label: sides[code] for code, label in labels.items()}
         if absent := [code for code in self.given if code not in found]:
-            others = (path for path in paths if path not in found.values())
-            names = (plain_name(found.get(code) or next(others, "FILE")) for code in self.given)
+            # The example must not offer a file of another language, or just one of several.
+            others = [path for path in paths if not named_language(path, self.given)[0]]
+            other = others[0] if len(others) == len(absent) == 1 else "FILE"
+            names = (plain_name(found.get(code, other)) for code in self.given)
             example = shlex.quote(",".join(map("=".join, zip(self.given, names, strict=True))))
             raise UserError(
                 f"{first}: no file has the same name with {absent[0]} for its language; "

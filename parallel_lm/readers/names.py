@@ -18,59 +18,12 @@ _LOCALE = re.compile(
     r"(?i)(?<![a-z])(en.(gb|us)|es.mx|fr.ca|pt.(br|pt)|zh.(cn|hk|tw|han[st])|sr.(latn|cyrl))(?![a-z])"
 )
 # These are ISO 639 codes or names too, but in a file's name or a header they mean something else.
-_COMMON_WORDS = frozenset(
-    [
-        "all",
-        "alt",
-        "bak",
-        "bin",
-        "bpe",
-        "col",
-        "csv",
-        "dat",
-        "dev",
-        "doc",
-        "hyp",
-        "ids",
-        "idx",
-        "key",
-        "len",
-        "lex",
-        "log",
-        "low",
-        "max",
-        "meta",
-        "mix",
-        "new",
-        "num",
-        "old",
-        "out",
-        "pos",
-        "pre",
-        "raw",
-        "row",
-        "seg",
-        "set",
-        "spm",
-        "src",
-        "sub",
-        "sum",
-        "tab",
-        "tag",
-        "tgt",
-        "tmp",
-        "top",
-        "trg",
-        "tst",
-        "tsv",
-        "txt",
-        "uid",
-        "url",
-        "val",
-        "web",
-        "zip",
-    ]
-)
+_COMMON_WORDS = {
+    "all", "alt", "bak", "bin", "bpe", "col", "csv", "dat", "dev", "doc", "hyp", "ids", "idx",
+    "key", "len", "lex", "log", "low", "max", "meta", "mix", "new", "num", "old", "out", "pos",
+    "pre", "raw", "row", "seg", "set", "spm", "src", "sub", "sum", "tab", "tag", "tgt", "tmp",
+    "top", "trg", "tst", "tsv", "txt", "uid", "url", "val", "web", "zip",
+}  # fmt: skip
 
 
 @functools.lru_cache(maxsize=4096)

@@ -82,10 +82,14 @@ def _named(
     for number, name in enumerate(map(str.strip, header.names), 1):
         names.append(name if name and name not in names else f"{name} {number}".strip())
     width = len(names)
+    # Files that were joined with `cat` each bring their header.
+    repeated = head[header.rows - 1][1] if header.rows and width > 1 else None
     for line, cells in itertools.chain(head[header.rows :], rows):
         if len(cells) != width and (len(cells) < width or "".join(cells[width:]).strip()):
             is_cut = any(cell.startswith('"') and cell.count('"') % 2 for cell in cells)
             yield Skipped(line, f"{len(cells)} column(s) in place of {width}" + _CUT * is_cut)
+        elif cells == repeated:
+            yield Skipped(line, "\t".join(cells), "heading")
         else:
             yield Row(line, dict(zip(names, cells, strict=False)))
 

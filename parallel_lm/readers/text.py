@@ -4,14 +4,22 @@ import itertools
 from collections.abc import Iterator
 
 from parallel_lm.errors import UserError
+from parallel_lm.readers.cells import BARS
 from parallel_lm.readers.layout import Layout
 from parallel_lm.readers.lines import MAX_RECORD, TOO_LONG, unchecked_lines
 from parallel_lm.readers.records import UNKNOWN, Input, Record, Skipped
+from parallel_lm.runtime.progress import say
 
 
 def read_text(input_: Input) -> Iterator[Record | Skipped]:
     codes = input_.languages if len(input_.languages) == 1 else (UNKNOWN,)
-    numbered = enumerate(unchecked_lines(input_.paths[0]), 1)
+    texts = unchecked_lines(input_.paths[0])
+    if (first := next(texts, "")).count(BARS) == 1:
+        say(
+            f"warning: {input_.paths[0]}: is read as documents; if {BARS.strip()} separates pairs, "
+            "name both languages with --langs, or the source's `languages`"
+        )
+    numbered = enumerate(itertools.chain([first], texts), 1)
     for is_filled, run in itertools.groupby(numbered, lambda row: bool(row[1].strip())):
         if is_filled and not input_.paragraphs:
             yield from (Record(number, codes, (line,)) for number, line in run)

@@ -3,6 +3,7 @@
 import pytest
 
 from parallel_lm.errors import UserError
+from parallel_lm.readers.benchmarks.items import read_items
 from parallel_lm.readers.formats import peek
 from tests.readers.samples import json_lines, read, table, write
 from tests.readers.test_advice import refusal, suggested
@@ -85,3 +86,86 @@ def test_a_doubtful_column_is_not_left_out_in_silence(tmp_path, capsys):
     assert read(paths) == EXPECTED
     assert "if it is Indonesian" in capsys.readouterr().err
     assert read(paths, languages="en,id")[0]["id"] == "jembatan"
+
+
+def both_ways(row):
+    """The first pair from English, and the second into it."""
+    (en, de), (other_en, other_de) = PAIRS
+    return json_lines([row("en", "de", en, de), row("de", "en", other_de, other_en)])
+
+
+@pytest.mark.parametrize("names", ["sl tl", "from to", "lang1 lang2", "src_code tgt_code"])
+@pytest.mark.parametrize("stated", [{}, {"languages": "en,de"}])
+def test_fields_of_codes_give_each_rows_direction(tmp_path, names, stated):
+    # In Google's SMOL, `sl` and `tl` are not Slovenian and Tagalog.
+    keys = [*names.split(), "src", "trg"]
+    rows = both_ways(lambda *values: dict(zip(keys, values, strict=True)))
+    assert read(write(tmp_path, {"en_de.jsonl": rows}), **stated) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        lambda a, b, source, target: {"way": f"{a}-{b}", "source": source, "target": target},
+        lambda a, b, source, target: {"given": a, "wanted": b, "source": source, "target": target},
+    ],
+)
+def test_codes_that_vary_under_an_unknown_name_are_not_ignored(tmp_path, row):
+    paths = write(tmp_path, {"en-de.jsonl": both_ways(row)})
+    assert read(paths, **suggested(refusal(peek, paths))) == EXPECTED
+
+
+def test_slovenian_and_tagalog_are_still_languages(tmp_path):
+    row = {"en": "Good day.", "sl": "Dober dan.", "tl": "Magandang araw."}
+    assert read(write(tmp_path, {"a.jsonl": json_lines([row])})) == [row]
+
+
+def test_the_header_of_a_second_table_in_one_file_is_no_pair(tmp_path):
+    tables = (f"English\tGerman\n{en}\t{de}\n" for en, de in PAIRS)
+    assert read(write(tmp_path, {"a.tsv": "".join(tables)})) == EXPECTED
+
+
+def test_an_aligners_bars_separate_pairs(tmp_path, capsys):
+    text = table("{de} ||| {en}", PAIRS)
+    assert read(write(tmp_path, {"corpus.de-en": text})) == EXPECTED
+    paths = write(tmp_path, {"corpus.txt": text})
+    assert read(paths, languages="de,en") == EXPECTED
+    assert "warning" not in capsys.readouterr().err
+    assert list(peek(paths)) == [{"text": line} for line in text.splitlines()]
+    assert "if ||| separates pairs" in capsys.readouterr().err
+
+
+def test_advice_never_offers_another_variants_file(tmp_path):
+    paths = write(tmp_path, {"a.en": ENGLISH, "a.pt_BR": GERMAN})
+    assert "pt-PT=FILE" in refusal(peek, paths, languages="en,pt-PT")
+
+
+@pytest.mark.parametrize(
+    ("field", "names"), [("language", "German French"), ("dialect", "deu_Latn fra_Latn")]
+)
+def test_a_benchmarks_language_is_scored_on_its_own_rows(tmp_path, capsys, field, names):
+    question = {"choices": ["a b", "c d"], "label": 0}
+    rows = [
+        question | {field: name, "prompt": f"{name} {n}"} for n in (0, 1) for name in names.split()
+    ]
+    both, german = write(tmp_path, {"a.jsonl": json_lines(rows), "b.jsonl": json_lines(rows[::2])})
+    for code, own in (("de", rows[::2]), ("fr", rows[1::2])):
+        items = read_items("multiple_choice", str(both), code)
+        assert [(i.id, i.context) for i in items] == [
+            ("0", own[0]["prompt"]),
+            ("1", own[1]["prompt"]),
+        ]
+    assert "no items in en" in refusal(read_items, "multiple_choice", str(both), "en")
+    assert "2 of 4 rows are in fr" in capsys.readouterr().err
+    # A file in one language, or one that is named for its language, is whatever the user says.
+    write(tmp_path, {"de.jsonl": json_lines(rows)})
+    assert len(read_items("multiple_choice", f"{tmp_path}/{{lang}}.jsonl", "de")) == 4
+    assert len(read_items("multiple_choice", str(german), "en")) == 2
+
+
+def test_no_lettered_choice_is_left_out(tmp_path):
+    rows = [dict(zip(letters, "tuvwxyz", strict=False)) for letters in ("ABCDEFG", "ABCDi")]
+    text = json_lines(row | {"question": "Which?", "answer": "B"} for row in rows)
+    (path,) = write(tmp_path, {"a.jsonl": text})
+    items = read_items("mmlu", str(path), "en")
+    assert ["".join(item.choices) for item in items] == ["tuvwxyz", "tuvw"]

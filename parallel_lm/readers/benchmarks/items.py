@@ -2,11 +2,13 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 
+from parallel_lm import languages
 from parallel_lm.config.columns import roles_and_places
-from parallel_lm.config.evaluation import LETTERED_TASKS
+from parallel_lm.config.evaluation import LANGUAGE_FIELD, LETTERED_TASKS
 from parallel_lm.errors import UserError
 from parallel_lm.readers.benchmarks.layouts import (
     BELEBELE_ID,
@@ -14,15 +16,18 @@ from parallel_lm.readers.benchmarks.layouts import (
     TASKS,
     Item,
     belebele_as_cloze,
-    spelling_of,
 )
 from parallel_lm.readers.benchmarks.locations import records_at
-from parallel_lm.readers.benchmarks.records import FROM_ONE, MissingField
+from parallel_lm.readers.benchmarks.records import FROM_ONE, MissingField, Record
+from parallel_lm.readers.names import language_in
+from parallel_lm.runtime.progress import say
 
 __all__ = ["Item", "read_items"]
 
 _ID_FIELDS = ("id", "story_id", "InputStoryid", "sample_id")
+_LANGUAGE_FIELDS = ("language", "lang", "dialect", "locale")
 _OPTIONAL = ("id", "subject", "language", FROM_ONE)
+_say_once = functools.cache(say)  # A suite reads a file many times.
 
 
 def read_items(
@@ -37,12 +42,9 @@ def read_items(
     records = records_at(location, language, known, columns)
     if columns and not unknown:
         records = (record.with_roles(columns, known) for record in records)
-    if task == "xnli":  # The published file holds every language.
-        records = (
-            r
-            for r in records
-            if not r.has("language") or spelling_of(language, [r.get("language")])
-        )
+    # In a file that is named for its language, a row's `language` may be that of its original.
+    if task == "xnli" or LANGUAGE_FIELD not in location:
+        records = _in_language(records, language, is_always_mixed=task == "xnli")
     items = []
     numbers: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
     for record in itertools.islice(records, most):
@@ -77,3 +79,27 @@ def read_items(
             "use a cloze version, such as MuBench's `lighteval` configs"
         )
     return items
+
+
+def _in_language(
+    records: Iterator[Record], language: str, is_always_mixed: bool
+) -> Iterator[Record]:
+    """Where the rows name several languages, only those of one are its items."""
+    first = list(itertools.islice(records, 1))
+    if not (field := next((name for r in first for name in _LANGUAGE_FIELDS if r.has(name)), "")):
+        return itertools.chain(first, records)
+    rows = [*first, *records]
+    codes = [language_in(str(r.get(field)), (language,)) if r.has(field) else None for r in rows]
+    if len(named := set(filter(None, codes))) < (1 if is_always_mixed else 2):
+        return iter(rows)
+    if None in codes:
+        raise rows[codes.index(None)].error(
+            f"its {field!r} names no language, though other items' do; mend the item"
+        )
+    chosen = languages.choose(language, sorted(named))
+    own = [row for row, code in zip(rows, codes, strict=True) if code == chosen]
+    if own and not is_always_mixed:
+        _say_once(
+            f"{own[0].file}: by {field!r}, {len(own):,} of {len(rows):,} rows are in {language}"
+        )
+    return iter(own)

@@ -97,8 +97,10 @@ def _without_markup(text: str) -> str:
 
 
 def _lettered(record: Record) -> tuple[tuple[str, ...], int]:
-    names = [(f"option_{letter}", letter) for letter in "abcde"]
+    names = [(f"option_{letter}", letter) for letter in LETTERS]
     texts = [record.get(*name) if any(map(record.has, name)) else None for name in names]
+    if None in texts[4:]:  # After a gap, a field such as `i` is no choice.
+        del texts[texts.index(None, 4) :]
     return _options(record, texts, record.get("answer"), LETTERS)
 
 

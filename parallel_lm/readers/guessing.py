@@ -87,6 +87,11 @@ def _is_row_id(value: Any) -> bool:
     return 2 * sum(any(map(str.isdigit, word)) for word in words) >= len(words) > 0
 
 
+def _is_key(value: str) -> bool:
+    """Such as `SNT.80188.1`."""
+    return value.isascii() and _is_row_id(value) and len(value.split()) == 1
+
+
 def _role_of(name: str, names: dict[str, str] = _USUAL_NAMES) -> str | None:
     name = name.strip().lower()
     return next((role for role, usual in names.items() if re.fullmatch(usual, name)), None)
@@ -344,6 +349,9 @@ def _roles_by_look(
         return {}
     if len(texts) != len(codes) or kinds["score"][1:]:
         return {}
+    columns = [values[name] for name in texts]
+    if any(_mostly(_is_key, c) for c in columns) and any(_mostly(_is_prose, c) for c in columns):
+        return {}  # A sentence beside its id is no pair.
     # A header that names one of two languages says which column is which.
     if len(codes) == 2 and any(
         base(c) in map(base, sides) and sides.get(c) != n for c, n in zip(codes, texts, strict=True)
@@ -361,7 +369,9 @@ def advice(sample: Sample, input_: Input) -> str:
             place = prefix + (str(number) if re.search("[,=]", name) else name)
             if isinstance(value, dict) and depth:
                 measure(value, f"{place}.", depth - 1)
-            elif isinstance(value, str) and not (_URL.fullmatch(value) or _are_codes([value])):
+            elif isinstance(value, str) and not (
+                _URL.fullmatch(value) or _is_key(value) or _are_codes([value])
+            ):
                 sizes[place] += len(value) * (1 + 3 * _is_prose(value))
 
     for fields in sample:

@@ -49,6 +49,8 @@ class _Units:
         self.line = 0
         self._side: list[str] = []
         self._side_depth = 0
+        self.original_codes: dict[str, list[str]] = {}
+        """XLIFF 2 keeps the markup apart, and a text refers to it by its id."""
         self._code: list[str] = []
         self._span_breaks: list[bool] = []
 
@@ -88,7 +90,9 @@ class _Units:
             return
         kinds = (attributes.get(key, "") for key in ("type", "ctype", "subType"))
         shown = (attributes.get(key, "") for key in ("equiv-text", "equiv", "disp", "dispStart"))
-        is_break = any(map(_BREAKING_TYPE.fullmatch, kinds)) or any(map(breaks_text, shown))
+        ids = (attributes.get(key, "") for key in ("dataRef", "dataRefStart"))
+        codes = [*shown, *("".join(self.original_codes.get(id_, ())) for id_ in ids)]
+        is_break = any(map(_BREAKING_TYPE.fullmatch, kinds)) or any(map(breaks_text, codes))
         self._span_breaks.append(is_break)
         self._side.append(BREAK * is_break)
 
@@ -142,6 +146,11 @@ class _Xliff(_Units):
         keys = {"xliff": ("srcLang", "trgLang"), "file": ("source-language", "target-language")}
         if name in keys and any(key in attributes for key in keys[name]):
             self._written = tuple(attributes.get(key, "") for key in keys[name])
+        elif name == "unit":
+            self.original_codes = {}
+        elif name == "data" and self.open[-3:-1] == ["unit", "originaldata"]:
+            self.sides = self.original_codes
+            self.begin_text(attributes.get("id", ""))
         elif name in self._UNITS:
             self.sides, self.line = {}, self.parser.CurrentLineNumber
         elif name in ("source", "target") and self.open[-2] in self._UNITS:  # Not a suggestion.

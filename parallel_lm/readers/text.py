@@ -48,4 +48,9 @@ def read_aligned(input_: Input) -> Iterator[Record | Skipped]:
             paths = dict(reversed(list(zip(counts, input_.paths, strict=True))))
             sizes = " but ".join(f"{paths[count]} has {count}" for count in dict.fromkeys(counts))
             raise UserError(f"unequal line counts: {sizes}; line-aligned files must match")
+        if number == 1 and all(line.startswith(row[0].split("\t")[0] + "\t") for line in row):
+            say(
+                f"warning: {input_.paths[0]}: its first line begins with the same column on every "
+                "side; if that is an id, remove it with `cut -f 2-`, or it is read as text"
+            )
         yield layout.record(number, row)

@@ -169,3 +169,28 @@ def test_no_lettered_choice_is_left_out(tmp_path):
     (path,) = write(tmp_path, {"a.jsonl": text})
     items = read_items("mmlu", str(path), "en")
     assert ["".join(item.choices) for item in items] == ["tuvwxyz", "tuvw"]
+
+
+def test_a_sentence_beside_its_id_is_no_pair(tmp_path, capsys):
+    # The Asian Language Treebank has such a file for each language.
+    files = {f"data_{c}.txt": table(f"SNT.80.{{n}}\t{{{c}}}", PAIRS) for c in ("en", "de")}
+    paths = write(tmp_path, files)
+    fix = suggested(refusal(peek, paths, languages="en,de"))
+    assert list(peek(paths[:1], **fix)) == [{"text": en} for en, _ in PAIRS]
+    read(paths, columns="en=data_en.txt,de=data_de.txt")
+    assert "if that is an id" in capsys.readouterr().err
+
+
+def test_xliff_2_may_keep_a_line_break_apart_from_its_text(tmp_path):
+    def unit(code):
+        return (
+            f'<unit><originalData><data id="d1">&lt;{code}/&gt;</data></originalData><segment>'
+            '<source>un<ph dataRef="d1"/>locked</source>'
+            '<target>ent<ph dataRef="d1"/>sperrt</target></segment></unit>'
+        )
+
+    text = f'<xliff srcLang="en" trgLang="de"><file>{unit("br")}{unit("b")}</file></xliff>'
+    assert read(write(tmp_path, {"a.xlf": text})) == [
+        {"en": "un locked", "de": "ent sperrt"},
+        {"en": "unlocked", "de": "entsperrt"},
+    ]

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from parallel_lm import demo
@@ -25,6 +25,21 @@ _FIXED = {
     "seed": "list the seeds in study.seeds",
     "study": "set it once, outside the arms",
     "evaluation": "all arms are scored on the same benchmarks",
+}
+# Keys that do something only beside another setting: that condition in words, and as a test.
+_CONDITIONAL: dict[str, tuple[str, Callable[[Config], object]]] = {
+    "train.optimizer.decay_fraction": (
+        "train.optimizer.schedule is wsd",
+        lambda config: config.train.optimizer.schedule == "wsd",
+    ),
+    "mixture.pairs.order": (
+        "mixture.pairs.per_sample is more than 1",
+        lambda config: config.mixture.pairs.per_sample != 1,
+    ),
+    "corpus.cleaning.meaning.min_similarity": (
+        "the meaning filter runs, for which corpus.cleaning.meaning.model names an encoder",
+        lambda config: config.corpus.cleaning.active_meaning,
+    ),
 }
 
 
@@ -65,7 +80,17 @@ def expand_arms(config: Config, study_folder: Path) -> list[Arm]:
             changes={key: _value_at(values, key) for key in changes | point},
         )
         arms[name] = Arm(entry, own)
+    _require_conditions(base, list(arms.values()))
     return _with_initial_models(list(arms.values()))
+
+
+def _require_conditions(base: Config, arms: Sequence[Arm]) -> None:
+    """A sweep also repeats the arms that ignore its key, so one arm that heeds it is enough."""
+    for key, (condition, holds) in _CONDITIONAL.items():
+        inherited = _value_at(base.model_dump(mode="json"), key)
+        changing = [arm for arm in arms if arm.entry.changes.get(key, inherited) != inherited]
+        if changing and not any(holds(arm.config) for arm in changing):
+            raise UserError(f"arm {changing[0].name}: {key} has no effect unless {condition}")
 
 
 def _with_initial_models(arms: list[Arm]) -> list[Arm]:
@@ -172,8 +197,6 @@ def _require_effect(base: Config, config: Config, changes: dict[str, Any], place
                 f"{place}: {key} cannot change corpus.stores, which are already prepared; "
                 "give this arm other stores, or `corpus.stores: []` to prepare its sources"
             )
-        if key == "train.optimizer.decay_fraction" and config.train.optimizer.schedule != "wsd":
-            raise UserError(f"{place}: {key} has no effect unless train.optimizer.schedule is wsd")
         if config.mixture.name and key == "mixture.protocol" and value != base.mixture.protocol:
             raise UserError(f"{place}: {key} has no effect beside mixture.name; set mixture.shares")
 

@@ -138,6 +138,24 @@ def test_a_mistake_in_the_design_is_refused(plan_of, study, message):
         plan_of(**study)
 
 
+@pytest.mark.parametrize(
+    ("key", "values", "condition"),
+    [
+        ("train.optimizer.decay_fraction", [0.3, 0.4], {"train.optimizer.schedule": "wsd"}),
+        ("mixture.pairs.order", ["alternating", "blocks"], {"mixture.pairs.per_sample": 2}),
+        (
+            "corpus.cleaning.meaning.min_similarity",
+            [0.3, 0.4],
+            {"corpus.cleaning": {"filters": ["meaning"], "meaning": {"model": "an/encoder"}}},
+        ),
+    ],
+)
+def test_a_sweep_that_no_arm_would_heed_is_refused(plan_of, key, values, condition):
+    with pytest.raises(UserError, match=f"{key} has no effect unless"):
+        plan_of(sweep={key: values})
+    assert len(plan_of(sweep={key: values}, arms={"off": {}, "on": condition}).arms) == 4
+
+
 def test_an_unknown_step_is_refused_with_the_nearest(tmp_path):
     said = refusal("study", "smoke", "--out", tmp_path, "--only", "train-split")
     assert "train-split-seed0" in said

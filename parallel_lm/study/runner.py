@@ -10,6 +10,7 @@ from parallel_lm import demo
 from parallel_lm.config import Config
 from parallel_lm.errors import UserError, blaming
 from parallel_lm.runtime import faults
+from parallel_lm.runtime.allocator import release_freed_memory
 from parallel_lm.runtime.files import Path, PathLike, absolute
 from parallel_lm.runtime.lock import holding
 from parallel_lm.runtime.progress import say
@@ -84,6 +85,7 @@ def run_step(step: Step, study: Path, is_done: bool) -> Any:
             on_first_host(lambda: receipt.unlink(missing_ok=True))
         result = _on_devices(step.run) if step.uses_devices else on_first_host(step.run)
         on_first_host(lambda: status.write_receipt(step, study))
+    release_freed_memory()
     return result
 
 

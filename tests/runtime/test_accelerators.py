@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -67,3 +69,25 @@ def test_the_allocator_is_left_alone_on_a_tpu_host(plug_in, monkeypatch):
     os.environ["JAX_PLATFORMS"] = "cpu"
     allocator.reuse_freed_memory()
     assert calls
+
+
+FREE_A_LARGE_BUFFER = """
+import ctypes, psutil
+from parallel_lm.runtime import allocator
+
+libc, process = ctypes.CDLL(None), psutil.Process()
+libc.malloc.restype = ctypes.c_void_p
+allocator.reuse_freed_memory()
+buffer = ctypes.c_void_p(libc.malloc(ctypes.c_size_t(3 * 2**30)))
+ctypes.memset(buffer, 1, 2**27)
+used = process.memory_info().rss
+libc.free(buffer)
+assert process.memory_info().rss > used - 2**25
+allocator.release_freed_memory()
+assert process.memory_info().rss < used - 2**26
+"""
+
+
+@pytest.mark.skipif(allocator.platform.libc_ver()[0] != "glibc", reason="needs glibc")
+def test_a_buffer_of_several_gib_is_kept_until_it_is_released():
+    subprocess.run([sys.executable, "-c", FREE_A_LARGE_BUFFER], check=True)

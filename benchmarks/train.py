@@ -113,6 +113,7 @@ def peer_step(config: Config, model: torch.nn.Module, compiled: bool, device: st
 
 
 def seconds_per_step(step: Step, at_least: float = 1.5) -> float:
+    step()  # The sides share a heap, so the first step after another side's must find new pages.
     began, steps = time.perf_counter(), 0
     while time.perf_counter() - began < at_least:
         step()

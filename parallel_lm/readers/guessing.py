@@ -97,10 +97,10 @@ def _role_of(name: str, names: dict[str, str] = _USUAL_NAMES) -> str | None:
     return next((role for role, usual in names.items() if re.fullmatch(usual, name)), None)
 
 
-def _are_codes(cells: Sequence[Any]) -> bool:
-    """Whether each is a language or a pair of them, such as `de` or `en-de`."""
-    are_short = all(isinstance(cell, str) and len(cell) < 40 and " " not in cell for cell in cells)
-    return bool(cells) and are_short and all(language_in(c) or named_pair(c) for c in cells)
+def _is_code(value: Any) -> bool:
+    """Whether it is a language or a pair of them, such as `de` or `en-de`."""
+    is_word = isinstance(value, str) and len(value) < 40 and len(value.split()) == 1
+    return is_word and bool(language_in(value) or named_pair(value))
 
 
 def find_header(head: list[Cells], input_: Input) -> Header:
@@ -188,7 +188,7 @@ def guess_roles(sample: Sample, input_: Input) -> dict[str, str]:
     values = {name: [f[name] for f in sample if f[name] not in (None, "")] for name in sample[0]}
     is_delimited = input_.format in ("table", "csv")
     # In a list of words with nothing beside them, `it` and `es` are no codes.
-    coded = [name for name in values if len(values) > 2 and _are_codes(values[name])]
+    coded = [name for name in values if len(values) > 2 and _mostly(_is_code, values[name])]
     named = collections.defaultdict(list)
     for name in values:
         role = _role_of(name) or (_role_of(name, _NAMES_OF_CODES) if name in coded else None)
@@ -248,7 +248,7 @@ def _may_name_the_sides(
     usual: dict[str, str], coded: list[str], values: dict[str, list[Any]], input_: Input
 ) -> str:
     roles = ["source_language", "target_language"] if coded[1:] else ["target_language"]
-    if pairs := [name for name in coded if named_pair(values[name][0])]:
+    if pairs := [name for name in coded if named_pair(str(values[name][0]))]:
         roles, coded = ["language_pair"], pairs
     sides = f"source={usual['source']},target={usual['target']}"
     example = ",".join([sides, *map("=".join, zip(roles, coded, strict=False))])
@@ -370,7 +370,7 @@ def advice(sample: Sample, input_: Input) -> str:
             if isinstance(value, dict) and depth:
                 measure(value, f"{place}.", depth - 1)
             elif isinstance(value, str) and not (
-                _URL.fullmatch(value) or _is_key(value) or _are_codes([value])
+                _URL.fullmatch(value) or _is_key(value) or _is_code(value)
             ):
                 sizes[place] += len(value) * (1 + 3 * _is_prose(value))
 

@@ -115,6 +115,12 @@ def test_codes_that_vary_under_an_unknown_name_are_not_ignored(tmp_path, row):
     assert read(paths, **suggested(refusal(peek, paths))) == EXPECTED
 
 
+def test_one_broken_row_does_not_turn_codes_into_texts(tmp_path):
+    rows = [{"sl": "en ", "tl": " de", "src": en, "trg": de} for en, de in PAIRS]
+    paths = write(tmp_path, {"a.jsonl": json_lines([*rows, rows[0] | {"sl": "?", "tl": "?"}])})
+    assert "a.jsonl:3: '? and ?' names no language" in refusal(peek, paths)
+
+
 def test_slovenian_and_tagalog_are_still_languages(tmp_path):
     row = {"en": "Good day.", "sl": "Dober dan.", "tl": "Magandang araw."}
     assert read(write(tmp_path, {"a.jsonl": json_lines([row])})) == [row]
